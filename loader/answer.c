@@ -1,0 +1,81 @@
+#include "loader/answer.h"
+
+#include <string.h>
+
+#include "loader/base/glob.h"
+#include "loader/base/text.h"
+#include "loader/base/value.h"
+
+void rg_answer_post_notes(struct rg_buf *outbox, const struct rg_report *notes)
+{
+	for (size_t i = 0; i < notes->count; i++)
+		rg_child_post(outbox,
+			      notes->notes[i].weight == RG_REFUSAL ? RG_SENT_REASON
+								   : RG_SENT_WARNING,
+			      "", notes->notes[i].text);
+}
+
+void rg_answer_post_verdict(struct rg_buf *outbox, rg_verdict verdict)
+{
+	rg_child_post(outbox, RG_SENT_VERDICT, "", rg_pool_format(outbox->pool, "%u", verdict));
+}
+
+static bool may_write(enum rg_phase phase, const char *name)
+{
+	if (!rg_glob_match_any(rg_phases[phase].writes, name))
+		return false;
+	name = strchr(name, '.') + 1;
+	return phase == RG_ISSUE ? rg_text_made_of(name, RG_ALPHANUMERIC "_") : *name != '\0';
+}
+
+static void read_fact(struct rg_answer *answer, const struct rg_message *message,
+		      enum rg_phase phase)
+{
+	const bool listed = message->kind == RG_SENT_ADD;
+	struct rg_pool *pool = answer->facts.pool;
+
+	if (!may_write(phase, message->name) || (listed && phase == RG_ISSUE))
+		answer->fault = rg_pool_format(pool, "wrote %s, which %s may not write",
+					       message->name, rg_phases[phase].name);
+	else if (!rg_facts_merge(&answer->facts, message->name, message->value, listed))
+		answer->fault = rg_pool_format(pool, "gave %s two values", message->name);
+}
+
+static void read_verdict(struct rg_answer *answer, const char *text)
+{
+	int64_t number = 0;
+
+	if (rg_value_number(text, &number) && number <= UINT32_MAX &&
+	    rg_verdict_is_valid((rg_verdict)number))
+		answer->verdict = (rg_verdict)number;
+	else
+		answer->fault = rg_pool_format(
+			answer->facts.pool,
+			"returned %d, which is not RG_PASS, RG_DENY or RG_ERROR", (int)number);
+}
+
+struct rg_answer rg_answer_read(struct rg_pool *pool, const struct rg_reply *reply,
+				enum rg_phase phase)
+{
+	struct rg_answer answer = { .verdict = RG_ERROR, .facts = { .pool = pool } };
+
+	for (size_t i = 0; i < reply->count && !answer.fault; i++) {
+		const struct rg_message *message = &reply->messages[i];
+
+		if (message->kind == RG_SENT_SET || message->kind == RG_SENT_ADD)
+			read_fact(&answer, message, phase);
+		else if (message->kind == RG_SENT_REASON)
+			rg_list_add(pool, &answer.reasons, message->value);
+		else if (message->kind == RG_SENT_WARNING)
+			rg_list_add(pool, &answer.warnings, message->value);
+		else if (message->kind == RG_SENT_VERDICT && i + 1 == reply->count)
+			read_verdict(&answer, message->value);
+		else
+			answer.fault = "sent something that is no part of an answer";
+	}
+	if (reply->fault)
+		answer.fault = reply->fault;
+	if (answer.fault)
+		answer.verdict = RG_ERROR;
+	return answer;
+}

@@ -1,0 +1,37 @@
+/* What a plugin's child tells its parent, and how the parent reads it. */
+#ifndef RG_ANSWER_H
+#define RG_ANSWER_H
+
+#include "loader/child.h"
+#include "loader/facts.h"
+#include "loader/stack.h"
+
+enum rg_message_kind {
+	RG_SENT_SET = 's',     /* a fact's name and value */
+	RG_SENT_ADD = 'a',     /* the same */
+	RG_SENT_REASON = 'r',  /* the value is the text */
+	RG_SENT_WARNING = 'w', /* the same */
+	RG_SENT_VERDICT = 'v', /* the value is its number; the last message of a line */
+
+	/* From an inspection only. */
+	RG_SENT_ROLE = 'R',    /* what follows is about the role with this index */
+	RG_SENT_CONCEAL = 'C', /* the value is a glob */
+	RG_SENT_TAKES_ROLE = 'T',
+	RG_SENT_SERVES_TOKENS = 'S',
+};
+
+struct rg_answer {
+	rg_verdict verdict;
+	const char *fault; /* the plugin misbehaved; the verdict is then RG_ERROR */
+	struct rg_list reasons;
+	struct rg_list warnings;
+	struct rg_facts facts;
+};
+
+void rg_answer_post_notes(struct rg_buf *outbox, const struct rg_report *notes);
+void rg_answer_post_verdict(struct rg_buf *outbox, rg_verdict verdict);
+/* The child is not believed: its verdict and the names of its facts are checked here. */
+RG_MUST_USE struct rg_answer rg_answer_read(struct rg_pool *pool, const struct rg_reply *reply,
+					    enum rg_phase phase);
+
+#endif

@@ -1,0 +1,102 @@
+#include "loader/base/json.h"
+
+#include <string.h>
+
+#include "loader/base/buf.h"
+#include "loader/base/inert.h"
+#include "loader/base/text.h"
+
+static json_t *parse(struct rg_pool *pool, const char *data, size_t size, size_t flags,
+		     const char **problem)
+{
+	json_error_t error;
+	json_t *value = json_loadb(data, size, flags | JSON_REJECT_DUPLICATES, &error);
+
+	if (json_is_object(value))
+		return value;
+	if (problem && value)
+		*problem = "is not a JSON object";
+	else if (problem && json_error_code(&error) == json_error_duplicate_key)
+		*problem = rg_pool_format(pool, "has a duplicate key on line %d", error.line);
+	else if (problem)
+		*problem = rg_pool_format(pool, "is not valid JSON (line %d, column %d)",
+					  error.line, error.column);
+	json_decref(value);
+	return NULL;
+}
+
+json_t *rg_json_parse(struct rg_pool *pool, const char *data, size_t size, const char **problem)
+{
+	return parse(pool, data, size, 0, problem);
+}
+
+json_t *rg_json_parse_prose(struct rg_pool *pool, const char *data, size_t size,
+			    const char **problem)
+{
+	return parse(pool, data, size, JSON_ALLOW_NUL, problem);
+}
+
+const char *rg_json_string(const json_t *object, const char *key)
+{
+	const json_t *member = json_object_get(object, key);
+	const char *text = json_string_value(member);
+
+	return text && strlen(text) == json_string_length(member) ? text : NULL;
+}
+
+static int collect(const char *data, size_t size, void *buf)
+{
+	rg_buf_add(buf, data, size);
+	return 0;
+}
+
+static char *dump(struct rg_pool *pool, const json_t *value, size_t flags)
+{
+	struct rg_buf text = { .pool = pool };
+
+	if (json_dump_callback(value, collect, &text, flags | JSON_COMPACT | JSON_ENCODE_ANY) != 0)
+		rg_pool_exhausted();
+	return rg_buf_text(&text);
+}
+
+char *rg_json_text(struct rg_pool *pool, const json_t *value)
+{
+	if (json_is_string(value))
+		return rg_pool_string(pool, json_string_value(value));
+	return dump(pool, value, 0);
+}
+
+json_t *rg_json_from_text(const char *text)
+{
+	struct rg_pool pool = { 0 };
+	json_t *value = text ? json_string(text) : json_null();
+
+	if (!value)
+		value = json_string(rg_inert_text(&pool, text));
+	rg_pool_release(&pool);
+	return value;
+}
+
+void rg_json_put(json_t *object, const char *key, json_t *value)
+{
+	struct rg_pool pool = { 0 };
+
+	if (json_object_set_new(object, rg_inert_text(&pool, key), value) != 0)
+		rg_pool_exhausted();
+	rg_pool_release(&pool);
+}
+
+void rg_json_append(json_t *array, json_t *value)
+{
+	if (json_array_append_new(array, value) != 0)
+		rg_pool_exhausted();
+}
+
+char *rg_json_line(struct rg_pool *pool, json_t *value)
+{
+	const char *line = dump(pool, value, JSON_ENSURE_ASCII);
+
+	json_decref(value);
+	/* "#" occurs only inside strings, where the escape means the same to any JSON reader. */
+	return rg_text_replace(pool, line, "##[", "##\\u005b");
+}

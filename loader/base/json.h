@@ -1,0 +1,29 @@
+/* Between jansson and pools. As with pools, building a value does not fail. */
+#ifndef RG_BASE_JSON_H
+#define RG_BASE_JSON_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "loader/base/pool.h"
+
+/* An object without duplicate keys, or NULL. `problem` never quotes the input; it may be NULL. */
+RG_MUST_USE json_t *rg_json_parse(struct rg_pool *pool, const char *data, size_t size,
+				  const char **problem);
+/* The same, with \u0000 allowed in values: for documents that carry people's prose. */
+RG_MUST_USE json_t *rg_json_parse_prose(struct rg_pool *pool, const char *data, size_t size,
+					const char **problem);
+/* The member if it is a string without NUL, else NULL. The object may be NULL. */
+RG_MUST_USE const char *rg_json_string(const json_t *object, const char *key);
+/* A string as it is, and any other value as JSON. */
+RG_MUST_USE char *rg_json_text(struct rg_pool *pool, const json_t *value);
+
+/* null for NULL. Text that is not UTF-8 is escaped. */
+RG_MUST_USE json_t *rg_json_from_text(const char *text);
+/* These two take over the value. */
+void rg_json_put(json_t *object, const char *key, json_t *value);
+void rg_json_append(json_t *array, json_t *value);
+/* One line of ASCII that is safe in a CI log. Takes over the value. */
+RG_MUST_USE char *rg_json_line(struct rg_pool *pool, json_t *value);
+
+#endif

@@ -1,0 +1,57 @@
+#include "loader/base/map.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <string.h>
+
+struct rg_slot {
+	const char *key;
+	void *value;
+};
+
+/* FNV-1a. Keys come from the configuration and from signed claims, so it needs no seed. */
+static size_t hash(const struct rg_map *map, const char *key)
+{
+	uint32_t sum = 2166136261U;
+
+	for (const unsigned char *at = (const unsigned char *)key; *at; at++)
+		sum = (sum ^ (uint32_t)(map->ignore_case ? tolower(*at) : *at)) * 16777619U;
+	return sum;
+}
+
+static struct rg_slot *slot_for(const struct rg_map *map, const char *key)
+{
+	int (*compare)(const char *, const char *) = map->ignore_case ? strcasecmp : strcmp;
+	size_t i = hash(map, key) % map->room;
+
+	while (map->slots[i].key && compare(map->slots[i].key, key) != 0)
+		i = (i + 1) % map->room;
+	return &map->slots[i];
+}
+
+static void grow(struct rg_pool *pool, struct rg_map *map)
+{
+	const struct rg_map old = *map;
+
+	map->room = 2 * old.room + 31;
+	map->slots = rg_pool_alloc(pool, map->room, sizeof(*map->slots));
+	for (size_t i = 0; i < old.room; i++)
+		if (old.slots[i].key)
+			*slot_for(map, old.slots[i].key) = old.slots[i];
+}
+
+void *rg_map_get(const struct rg_map *map, const char *key)
+{
+	return map->room > 0 ? slot_for(map, key)->value : NULL;
+}
+
+void rg_map_put(struct rg_pool *pool, struct rg_map *map, const char *key, void *value)
+{
+	struct rg_slot *slot;
+
+	if (map->count >= map->room / 2)
+		grow(pool, map);
+	slot = slot_for(map, key);
+	map->count += !slot->key;
+	*slot = (struct rg_slot){ key, value };
+}

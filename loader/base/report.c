@@ -1,0 +1,75 @@
+#include "loader/base/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void append(struct rg_report *report, struct rg_note note)
+{
+	*RG_APPEND(report->pool, report->notes, report->count) = note;
+	report->refusals += note.weight == RG_REFUSAL;
+}
+
+void rg_report_add(struct rg_report *report, enum rg_weight weight, struct rg_spot spot,
+		   const char *subject, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	append(report, (struct rg_note){ weight, spot, subject,
+					 rg_pool_vformat(report->pool, format, arguments) });
+	va_end(arguments);
+}
+
+void rg_report_error(struct rg_report *report, struct rg_spot spot, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	append(report, (struct rg_note){ RG_REFUSAL, spot, "",
+					 rg_pool_vformat(report->pool, format, arguments) });
+	va_end(arguments);
+}
+
+struct ranked {
+	struct rg_note note;
+	size_t rank;
+};
+
+static int compare_spots(const void *left, const void *right)
+{
+	const struct ranked *a = left;
+	const struct ranked *b = right;
+	const int files = strcmp(a->note.spot.file ? a->note.spot.file : "",
+				 b->note.spot.file ? b->note.spot.file : "");
+
+	if (files != 0)
+		return files;
+	if (a->note.spot.line != b->note.spot.line)
+		return a->note.spot.line < b->note.spot.line ? -1 : 1;
+	return a->rank < b->rank ? -1 : 1;
+}
+
+void rg_report_sort(struct rg_report *report)
+{
+	struct ranked *ranked = rg_pool_alloc(report->pool, report->count, sizeof(*ranked));
+
+	for (size_t i = 0; i < report->count; i++)
+		ranked[i] = (struct ranked){ report->notes[i], i };
+	qsort(ranked, report->count, sizeof(*ranked), compare_spots);
+	for (size_t i = 0; i < report->count; i++)
+		report->notes[i] = ranked[i].note;
+}
+
+const char *rg_spot_text(struct rg_pool *pool, struct rg_spot spot)
+{
+	if (spot.file && spot.line > 0)
+		return rg_pool_format(pool, "%s:%u", spot.file, spot.line);
+	return spot.file ? spot.file : "";
+}
+
+const char *rg_note_text(struct rg_pool *pool, const struct rg_note *note, const char *label)
+{
+	return rg_pool_format(pool, "%s%s%s%s%s%s", rg_spot_text(pool, note->spot),
+			      note->spot.file ? ": " : "", label, note->subject,
+			      *note->subject ? ": " : "", note->text);
+}

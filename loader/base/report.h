@@ -1,0 +1,49 @@
+/* What there is to say about a configuration or a decision, in the order it was found. */
+#ifndef RG_BASE_REPORT_H
+#define RG_BASE_REPORT_H
+
+#include "loader/base/pool.h"
+
+/* A place in the configuration. Line 0 is the whole file; no file is no place. */
+struct rg_spot {
+	const char *file;
+	unsigned line;
+};
+
+#define RG_NOWHERE ((struct rg_spot){ 0 })
+
+enum rg_weight {
+	RG_TRACE, /* shown by `explain` only */
+	RG_WARNING,
+	RG_REFUSAL, /* an error in the configuration, or a reason to refuse a job */
+};
+
+struct rg_note {
+	enum rg_weight weight;
+	struct rg_spot spot;
+	const char *subject; /* a condition or a plugin, or "" */
+	const char *text;    /* may hold anything: it is made inert when printed */
+};
+
+struct rg_report {
+	struct rg_pool *pool;
+	struct rg_note *notes;
+	size_t count;
+	size_t refusals;
+};
+
+void rg_report_add(struct rg_report *report, enum rg_weight weight, struct rg_spot spot,
+		   const char *subject, const char *format, ...) RG_PRINTF(5, 6);
+/* A refusal without a subject. */
+void rg_report_error(struct rg_report *report, struct rg_spot spot, const char *format, ...)
+	RG_PRINTF(3, 4);
+/* By file and line, keeping the order within a line. */
+void rg_report_sort(struct rg_report *report);
+
+/* "file:line", "file" or "". */
+RG_MUST_USE const char *rg_spot_text(struct rg_pool *pool, struct rg_spot spot);
+/* "file:line: LABELsubject: text", leaving out the parts that it lacks. Not yet inert. */
+RG_MUST_USE const char *rg_note_text(struct rg_pool *pool, const struct rg_note *note,
+				     const char *label);
+
+#endif

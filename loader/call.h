@@ -1,0 +1,46 @@
+/* The child's side of a line: loads the plugin and calls it. */
+#ifndef RG_CALL_H
+#define RG_CALL_H
+
+#include "loader/base/buf.h"
+#include "loader/options.h"
+#include "loader/run.h"
+
+enum rg_purpose {
+	RG_FOR_VALIDATE,
+	RG_FOR_PHASE,
+	RG_FOR_TOKEN,
+};
+
+/* What stands behind the struct rg_call that a plugin is given. */
+struct rg_session {
+	struct rg_call call; /* first, so that the services can get from it to the rest */
+	enum rg_purpose purpose;
+	const struct rg_run *run;
+	const struct rg_line *line;
+	const struct rg_role *role;
+	int64_t deadline;
+	struct rg_buf *outbox;
+	struct rg_pool *pool;
+
+	const struct rg_plugin *plugin;
+	struct rg_options options;
+	struct rg_report notes;
+	rg_verdict said;	/* the worst so far */
+	struct rg_list secrets; /* that passed through the services; kept out of the notes */
+	const char *token;	/* from the token callback */
+};
+
+/* Loads the plugin and checks its options. A failure is in the session's notes. */
+RG_MUST_USE bool rg_call_open(struct rg_session *session);
+/* The verdict that counts, given what the callback returned and what it said before. */
+RG_MUST_USE rg_verdict rg_call_close(struct rg_session *session, rg_verdict returned);
+
+/* Calls the line's phase callback and posts the whole answer. */
+void rg_call_answer(const struct rg_run *run, const struct rg_line *line,
+		    const struct rg_role *role, int64_t deadline, struct rg_buf *outbox);
+/* Empties the environment, which the job chose, of all but the proxy settings. */
+void rg_call_clear_environment(const struct rg_pairs *variables);
+RG_MUST_USE bool rg_call_is_proxy_variable(const char *name);
+
+#endif

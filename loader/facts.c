@@ -1,0 +1,75 @@
+#include "loader/facts.h"
+
+#include "loader/base/text.h"
+
+static struct rg_fact *provide(struct rg_facts *facts, const char *name, bool listed)
+{
+	struct rg_fact *fact = rg_map_get(&facts->by_name, name);
+
+	if (fact)
+		return fact;
+	fact = rg_pool_alloc(facts->pool, 1, sizeof(*fact));
+	fact->name = name;
+	fact->listed = listed;
+	rg_map_put(facts->pool, &facts->by_name, name, fact);
+	rg_list_add(facts->pool, &facts->names, name);
+	return fact;
+}
+
+bool rg_facts_merge(struct rg_facts *facts, const char *name, const char *value, bool listed)
+{
+	struct rg_fact *fact = provide(facts, name, listed);
+
+	if (fact->listed != listed)
+		return false;
+	if (!listed && fact->values.count > 0)
+		return rg_text_is(fact->values.at[0], value);
+	rg_list_add(facts->pool, &fact->values, value);
+	return true;
+}
+
+void rg_facts_set(struct rg_facts *facts, const char *name, const char *value)
+{
+	struct rg_fact *fact;
+
+	if (!value)
+		return;
+	fact = provide(facts, name, false);
+	fact->values = (struct rg_list){ 0 };
+	rg_list_add(facts->pool, &fact->values, value);
+}
+
+void rg_facts_add(struct rg_facts *facts, const char *name, const char *value)
+{
+	rg_list_add(facts->pool, &provide(facts, name, true)->values, value);
+}
+
+void rg_facts_copy(struct rg_facts *facts, const struct rg_facts *from)
+{
+	for (size_t i = 0; i < from->names.count; i++) {
+		const struct rg_fact *original = rg_facts_find(from, from->names.at[i]);
+		struct rg_fact *copy = provide(facts, original->name, original->listed);
+
+		for (size_t j = 0; j < original->values.count; j++)
+			rg_list_add(facts->pool, &copy->values, original->values.at[j]);
+	}
+}
+
+const struct rg_fact *rg_facts_find(const struct rg_facts *facts, const char *name)
+{
+	return rg_map_get(&facts->by_name, name);
+}
+
+const char *rg_facts_get(const struct rg_facts *facts, const char *name, size_t index)
+{
+	const struct rg_fact *fact = rg_facts_find(facts, name);
+
+	return fact && index < fact->values.count ? fact->values.at[index] : NULL;
+}
+
+const char *rg_facts_one(const struct rg_facts *facts, const char *name)
+{
+	const struct rg_fact *fact = rg_facts_find(facts, name);
+
+	return fact && fact->values.count == 1 ? fact->values.at[0] : NULL;
+}

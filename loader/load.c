@@ -1,0 +1,73 @@
+#include "loader/load.h"
+
+#include "loader/base/keyword.h"
+#include "loader/base/text.h"
+#include "loader/base/trust.h"
+#include "loader/options.h"
+
+struct rg_file rg_plugin_names(struct rg_pool *pool, const struct rg_site *site,
+			       struct rg_list *names)
+{
+	return rg_trust_list(pool, site->owner, rg_pool_format(pool, "%s/plugins", site->home),
+			     ".so", names);
+}
+
+static const char *find(const struct rg_site *site, const struct rg_line *line,
+			struct rg_report *report)
+{
+	struct rg_list names = { 0 };
+	struct rg_file folder;
+
+	if (line->path)
+		return line->path;
+	folder = rg_plugin_names(report->pool, site, &names);
+	if (!folder.data)
+		rg_report_error(report, line->spot, "%s", folder.problem);
+	else if (!rg_list_has(&names, line->name))
+		rg_report_error(report, line->spot, "there is no such plugin in %s; %s",
+				folder.data,
+				rg_keyword_hint(report->pool, RG_KEYWORDS_OF(&names), line->name));
+	else
+		return rg_pool_format(report->pool, "%s/%s.so", folder.data, line->name);
+	return NULL;
+}
+
+static const char *descriptor_problem(struct rg_pool *pool, const struct rg_plugin *plugin,
+				      const char *name)
+{
+	if (plugin->level == 0)
+		return "the plugin does not set .level = RG_ABI_LEVEL";
+	if (plugin->level > RG_ABI_LEVEL)
+		return rg_pool_format(pool,
+				      "the plugin was built for ABI level %u, and this runnergate "
+				      "has level %d; upgrade runnergate or rebuild the plugin",
+				      plugin->level, RG_ABI_LEVEL);
+	if (!rg_text_is(plugin->name, name))
+		return rg_pool_format(pool, "the plugin in %s.so calls itself \"%s\"; rename one",
+				      name, plugin->name ? plugin->name : "");
+	for (const struct rg_option *option = plugin->options; option && option->name; option++)
+		if (!rg_option_is_well_declared(option))
+			return rg_pool_format(pool,
+					      "the plugin declares option \"%s\" with a name, type "
+					      "or flag that this runnergate does not allow",
+					      option->name);
+	return NULL;
+}
+
+const struct rg_plugin *rg_plugin_load(const struct rg_site *site, const struct rg_line *line,
+				       struct rg_report *report)
+{
+	const char *path = find(site, line, report);
+	const struct rg_plugin *plugin;
+	const char *problem;
+
+	if (!path)
+		return NULL;
+	plugin = rg_site_load(report->pool, site, path, "rg_plugin_v1", &problem);
+	if (plugin)
+		problem = descriptor_problem(report->pool, plugin, line->name);
+	if (!problem)
+		return plugin;
+	rg_report_error(report, line->spot, "%s", problem);
+	return NULL;
+}

@@ -1,0 +1,67 @@
+/* The stack file, parsed. */
+#ifndef RG_STACK_H
+#define RG_STACK_H
+
+#include "loader/base/list.h"
+#include "loader/base/report.h"
+#include "loader/phase.h"
+
+#define RG_MAX_STACK_SIZE RG_MIB
+#define RG_MAX_STACK_LINES 256
+
+enum rg_control {
+	RG_CONTROL_REQUIRED,
+	RG_CONTROL_REQUISITE,
+	RG_CONTROL_SUFFICIENT,
+	RG_CONTROL_OPTIONAL,
+	RG_CONTROLS,
+};
+
+extern const char *const rg_controls[RG_CONTROLS];
+
+struct rg_line {
+	struct rg_spot spot;
+	enum rg_phase phase;
+	enum rg_control control;
+	const char *name; /* of the plugin */
+	const char *path; /* NULL for one in the plugin folder */
+	struct rg_pairs options;
+	int64_t timeout;	/* seconds */
+	struct rg_list actions; /* on=; empty for all */
+	struct rg_list targets; /* target=; empty for all */
+
+	/* Learnt from the plugin by rg_inspect_stack. */
+	bool takes_role;
+	bool serves_tokens;
+	struct rg_list concealed; /* globs of variable names */
+};
+
+struct rg_stack {
+	struct rg_line *lines;
+	size_t count;
+};
+
+/* What a target asks of one issuer. */
+struct rg_role {
+	struct rg_spot spot;
+	const char *plugin;
+	const char *name;
+	struct rg_pairs options; /* with the name as "role" */
+};
+
+struct rg_roles {
+	struct rg_role *at;
+	size_t count;
+};
+
+/* Reports every error, and keeps the lines whose phase, control and plugin could be read. */
+void rg_stack_parse(struct rg_stack *stack, struct rg_report *report, const char *file,
+		    const char *data, size_t size);
+/* Sets the line's name and path. Returns NULL, or what is wrong with the word. */
+RG_MUST_USE const char *rg_line_name_plugin(struct rg_pool *pool, struct rg_line *line,
+					    const char *word);
+RG_MUST_USE const struct rg_role *rg_roles_find(const struct rg_roles *roles, const char *plugin);
+/* Of a plugin or an option: [a-z][a-z0-9-]*, so that it can never act as a path. */
+RG_MUST_USE bool rg_name_is_valid(const char *name);
+
+#endif
