@@ -1,0 +1,34 @@
+libjwt = dependency('libjwt', version: '>= 1.10')
+if libjwt.version().version_compare('>= 2') and libjwt.version().version_compare('< 3.3.3')
+  error('libjwt 2.x is not supported, and 3.x before 3.3.3 accepts forged tokens')
+endif
+oidc_dependencies = [libjwt, dependency('libcrypto', version: '>= 3.0')]
+oidc_sources = files(
+  'oidc/base64url.c',
+  'oidc/cache.c',
+  'oidc/claims.c',
+  'oidc/discovery.c',
+  'oidc/jwk.c',
+  'oidc/jws.c',
+  'oidc/keys.c',
+  'oidc/libjwt.c',
+  'oidc/oidc.c',
+  'oidc/source.c',
+)
+
+bundled = {
+  'aws': [files('aws/aws.c', 'aws/sts.c'), [dependency('expat')]],
+  'github': [files('github/github.c', 'github/origin.c'), []],
+  'log': [files('log/log.c', 'log/record.c'), []],
+  'oidc': [oidc_sources, oidc_dependencies],
+}
+foreach name, parts : bundled
+  shared_module(
+    name,
+    parts[0],
+    name_prefix: '',
+    dependencies: [base, parts[1]],
+    install: true,
+    install_dir: home / 'plugins',
+  )
+endforeach

@@ -1,0 +1,63 @@
+#include "plugins/oidc/cache.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "loader/base/text.h"
+#include "loader/base/url.h"
+#include "plugins/oidc/jwk.h"
+
+#define FORMAT_VERSION 1
+
+/* The issuer is also inside the file, so two that share a shortened name cannot be confused. */
+static const char *cache_path(struct rg_call *call, struct rg_pool *pool)
+{
+	const char *folder = call->option(call, "cache", 0);
+
+	if (!folder)
+		return NULL;
+	return rg_pool_format(pool, "%s/%.200s.json", folder,
+			      rg_url_encode(pool, call->option(call, "issuer", 0)));
+}
+
+struct rg_cached_keys rg_cache_load(struct rg_call *call, struct rg_pool *pool)
+{
+	const char *path = cache_path(call, pool);
+	struct rg_cached_keys keys = { 0 };
+	const struct rg_file *file;
+	const char *problem;
+
+	if (!path)
+		return keys;
+	file = call->read_trusted(call, path, 2 * RG_MAX_KEY_SET);
+	if (!file->data && file->error != ENOENT)
+		call->say(call, RG_PASS, "the key cache is not used: %s", file->problem);
+	if (file->data)
+		keys.set = rg_jwk_parse_set(pool, file->data, file->size, &problem);
+	if (json_integer_value(json_object_get(keys.set, "version")) != FORMAT_VERSION ||
+	    !rg_text_is(rg_json_string(keys.set, "issuer"), call->option(call, "issuer", 0))) {
+		json_decref(keys.set);
+		return (struct rg_cached_keys){ 0 };
+	}
+	keys.fetched = json_integer_value(json_object_get(keys.set, "fetched"));
+	keys.tried = json_integer_value(json_object_get(keys.set, "tried"));
+	return keys;
+}
+
+void rg_cache_store(struct rg_call *call, struct rg_pool *pool, const struct rg_cached_keys *keys)
+{
+	const char *path = cache_path(call, pool);
+	json_t *document;
+	const char *text;
+
+	if (!path)
+		return;
+	document = json_object();
+	rg_json_put(document, "version", json_integer(FORMAT_VERSION));
+	rg_json_put(document, "issuer", rg_json_from_text(call->option(call, "issuer", 0)));
+	rg_json_put(document, "fetched", json_integer(keys->fetched));
+	rg_json_put(document, "tried", json_integer(keys->tried));
+	rg_json_put(document, "keys", json_incref(json_object_get(keys->set, "keys")));
+	text = rg_pool_format(pool, "%s\n", rg_json_line(pool, document));
+	call->write_trusted(call, path, text, strlen(text));
+}

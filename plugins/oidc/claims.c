@@ -1,0 +1,93 @@
+#include "plugins/oidc/claims.h"
+
+#include <inttypes.h>
+
+#include "loader/base/clock.h"
+#include "loader/base/text.h"
+
+#define LAST_MOMENT INT64_C(253402300799) /* the end of 9999; sums of these cannot overflow */
+
+struct check {
+	struct rg_call *call;
+	struct rg_pool *pool;
+	const json_t *claims;
+	int64_t now;
+	rg_verdict verdict;
+};
+
+bool rg_claims_have_audience(const json_t *claims, const char *audience)
+{
+	const json_t *given = json_object_get(claims, "aud");
+
+	for (size_t i = 0; i < json_array_size(given); i++)
+		if (rg_text_is(json_string_value(json_array_get(given, i)), audience))
+			return true;
+	return rg_text_is(json_string_value(given), audience);
+}
+
+const char *rg_claims_audience_text(struct rg_pool *pool, const json_t *claims)
+{
+	const json_t *given = json_object_get(claims, "aud");
+
+	return given ? rg_json_text(pool, given) : "";
+}
+
+/* False if the claim is absent or malformed. */
+static bool read_moment(struct check *check, const char *name, bool required, int64_t *moment)
+{
+	const json_t *value = json_object_get(check->claims, name);
+
+	*moment = json_integer_value(value);
+	if (json_is_integer(value) && *moment >= 0 && *moment <= LAST_MOMENT)
+		return true;
+	if (value || required)
+		check->verdict =
+			check->call->say(check->call, RG_DENY, "the token's %s is %s", name,
+					 value ? "not a whole number of seconds" : "missing");
+	return false;
+}
+
+static void refuse_moment(struct check *check, const char *what, int64_t moment)
+{
+	check->verdict = check->call->say(check->call, RG_DENY, "the token %s %s, and it is now %s",
+					  what, rg_clock_format(check->pool, moment),
+					  rg_clock_format(check->pool, check->now));
+}
+
+/* Age goes by iat alone: GitHub has issued tokens whose exp was six hours away. */
+static void check_times(struct check *check)
+{
+	const int64_t leeway = check->call->number(check->call, "leeway");
+	const int64_t max_age = check->call->number(check->call, "max-age");
+	int64_t moment;
+
+	if (read_moment(check, "exp", true, &moment) && check->now >= moment + leeway)
+		refuse_moment(check, "expired at", moment);
+	if (read_moment(check, "nbf", false, &moment) && check->now < moment - leeway)
+		refuse_moment(check, "is not valid before", moment);
+	if (!read_moment(check, "iat", max_age >= 0, &moment))
+		return;
+	if (check->now < moment - leeway)
+		refuse_moment(check, "was issued in the future, at", moment);
+	if (max_age >= 0 && check->now > moment + max_age + leeway)
+		refuse_moment(check, "is older than max-age: it was issued at", moment);
+}
+
+rg_verdict rg_claims_check(struct rg_call *call, struct rg_pool *pool, const json_t *claims,
+			   const char *audience)
+{
+	struct check check = { call, pool, claims, call->now(call), RG_PASS };
+	const char *wanted = call->option(call, "issuer", 0);
+	const char *issuer = rg_json_string(claims, "iss");
+
+	if (!rg_text_is(issuer, wanted))
+		check.verdict = call->say(call, RG_DENY,
+					  "the token's issuer is \"%s\", the stack needs \"%s\"",
+					  issuer ? issuer : "", wanted);
+	if (!rg_claims_have_audience(claims, audience))
+		check.verdict = call->say(call, RG_DENY,
+					  "the token's audience is \"%s\", the stack needs \"%s\"",
+					  rg_claims_audience_text(pool, claims), audience);
+	check_times(&check);
+	return check.verdict;
+}

@@ -1,0 +1,86 @@
+#include "plugins/oidc/jws.h"
+
+#include <string.h>
+
+#include "loader/base/list.h"
+#include "loader/base/text.h"
+#include "plugins/oidc/base64url.h"
+
+/* No HS* and no "none". These six are what every libjwt and AWS STS have in common. */
+static const struct rg_algorithm algorithms[] = {
+	{ "RS256", "RSA", NULL, 0 },	{ "RS384", "RSA", NULL, 0 },
+	{ "RS512", "RSA", NULL, 0 },	{ "ES256", "EC", "P-256", 32 },
+	{ "ES384", "EC", "P-384", 48 }, { "ES512", "EC", "P-521", 66 },
+};
+
+static json_t *decode_object(struct rg_pool *pool, const char *segment, const char *part,
+			     const char **problem)
+{
+	const struct rg_bytes bytes = rg_base64url_decode(pool, segment);
+	const char *flaw = "is not canonical base64url";
+	json_t *object = NULL;
+
+	if (bytes.data && memchr(bytes.data, '\0', bytes.size))
+		flaw = "holds a NUL byte";
+	else if (bytes.data)
+		object = rg_json_parse(pool, (const char *)bytes.data, bytes.size, &flaw);
+	if (!object)
+		*problem = rg_pool_format(pool, "has a %s that %s", part, flaw);
+	return object;
+}
+
+/* jku, jwk, x5u and x5c are never read: keys come from the configured issuer alone. */
+static const char *read_header(struct rg_pool *pool, const json_t *header, struct rg_jws *jws)
+{
+	const char *algorithm = rg_json_string(header, "alg");
+	const char *key_id = rg_json_string(header, "kid");
+
+	for (size_t i = 0; i < RG_COUNT(algorithms); i++)
+		if (rg_text_is(algorithm, algorithms[i].name))
+			jws->algorithm = &algorithms[i];
+	if (!jws->algorithm)
+		return rg_pool_format(pool,
+				      "uses the algorithm \"%.32s\"; only RS256, RS384, RS512, "
+				      "ES256, ES384 and ES512 are accepted",
+				      algorithm ? algorithm : "");
+	if (json_object_get(header, "crit"))
+		return "names critical extensions, and none is supported"; /* RFC 7515 4.1.11 */
+	if (json_object_get(header, "typ") &&
+	    !rg_text_is_folded(rg_json_string(header, "typ"), "JWT"))
+		return "has a typ other than JWT, so it is no ID token"; /* RFC 8725 3.11 */
+	if (json_object_get(header, "kid") && !key_id)
+		return "has a kid that is not a string";
+	jws->key_id = key_id ? rg_pool_string(pool, key_id) : NULL;
+	return NULL;
+}
+
+const char *rg_jws_parse(struct rg_pool *pool, const char *text, struct rg_jws *jws)
+{
+	struct rg_list segments = { 0 };
+	const char *problem = NULL;
+	json_t *header;
+
+	*jws = (struct rg_jws){ .text = text };
+	if (strlen(text) > RG_MAX_TOKEN)
+		return "is over the limit of 16 KiB";
+	rg_list_split(pool, &segments, text, '.');
+	if (segments.count != 3)
+		return "does not have three parts, so it is no signed JWT";
+	header = decode_object(pool, segments.at[0], "header", &problem);
+	if (header)
+		problem = read_header(pool, header, jws);
+	json_decref(header);
+	if (problem)
+		return problem;
+	jws->signature_size = rg_base64url_decode(pool, segments.at[2]).size;
+	if (jws->signature_size == 0)
+		return "has a signature that is empty or not canonical base64url";
+	jws->claims = decode_object(pool, segments.at[1], "payload", &problem);
+	return problem;
+}
+
+void rg_jws_release(struct rg_jws *jws)
+{
+	json_decref(jws->claims);
+	*jws = (struct rg_jws){ 0 };
+}

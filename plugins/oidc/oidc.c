@@ -1,0 +1,153 @@
+/* The oidc plugin: verifies the job's token, and gets it tokens for other audiences. */
+#include <openssl/crypto.h>
+#include <runnergate/plugin.h>
+#include <string.h>
+
+#include "loader/base/claims.h"
+#include "loader/base/text.h"
+#include "loader/base/url.h"
+#include "plugins/oidc/claims.h"
+#include "plugins/oidc/keys.h"
+#include "plugins/oidc/source.h"
+
+#define MAX_LEEWAY 600
+
+static rg_verdict validate(struct rg_call *call)
+{
+	const char *issuer = call->option(call, "issuer", 0);
+	const bool local_keys = call->option(call, "jwks", 0) != NULL;
+	const char *ca = call->option(call, "ca", 0);
+	const char *ca_problem = ca ? call->read_trusted(call, ca, 4 * RG_MIB)->problem : NULL;
+	rg_verdict verdict = rg_source_validate(call);
+	struct rg_pool pool = { 0 };
+
+	if ((!local_keys || strstr(issuer, "://")) && !rg_url_is_acceptable(issuer))
+		verdict = call->say(call, RG_ERROR, "issuer= needs " RG_URL_FORM);
+	if (call->number(call, "leeway") > MAX_LEEWAY)
+		verdict =
+			call->say(call, RG_ERROR, "leeway= is at most 10m; set the clock instead");
+	if (ca_problem)
+		verdict = call->say(call, RG_ERROR, "ca: %s", ca_problem);
+	if (local_keys) {
+		json_t *keys = rg_keys_read_local(call, &pool);
+
+		verdict = keys ? verdict : RG_ERROR;
+		json_decref(keys);
+	}
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+static void write_claim(void *context, const char *name, const char *value, bool listed)
+{
+	struct rg_call *call = context;
+
+	(listed ? call->add : call->set)(call, name, value);
+}
+
+static rg_verdict find_token(struct rg_call *call, struct rg_pool *pool, struct rg_jws *jws)
+{
+	const char *given = call->given_token(call);
+	const char *problem;
+
+	if (!given)
+		return rg_source_find(call, pool, call->option(call, "audience", 0), jws);
+	problem = rg_jws_parse(pool, given, jws);
+	return problem ? call->say(call, RG_DENY, "the token %s", problem) : RG_PASS;
+}
+
+static rg_verdict verify(struct rg_call *call, struct rg_pool *pool, const struct rg_jws *jws)
+{
+	rg_verdict verdict = rg_keys_verify(call, pool, jws);
+
+	if (verdict == RG_PASS)
+		verdict =
+			rg_claims_check(call, pool, jws->claims, call->option(call, "audience", 0));
+	if (verdict == RG_PASS)
+		rg_claims_flatten(pool, jws->claims, write_claim, call);
+	return verdict;
+}
+
+static rg_verdict authenticate(struct rg_call *call)
+{
+	struct rg_pool pool = { 0 };
+	struct rg_jws jws = { 0 };
+	rg_verdict verdict;
+
+	/* The process is this callback's alone, and ends with it. */
+	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+		return call->say(call, RG_ERROR, "OpenSSL cannot be initialised");
+	verdict = find_token(call, &pool, &jws);
+	if (verdict == RG_PASS && jws.claims)
+		verdict = verify(call, &pool, &jws);
+	rg_jws_release(&jws);
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+/* Whoever receives this token verifies its signature. Here it only has to be this job's. */
+static rg_verdict hand_over(struct rg_call *call, struct rg_pool *pool, const struct rg_jws *jws,
+			    const char *audience)
+{
+	const char *subject = call->fact(call, "claim.sub", 0);
+	rg_verdict verdict;
+
+	if (!jws->claims)
+		return call->say(call, RG_DENY, "the job offers no token for \"%s\"", audience);
+	if (subject && !rg_text_is(rg_json_string(jws->claims, "sub"), subject))
+		return call->say(call, RG_DENY,
+				 "the token for \"%s\" is another job's: its sub is not \"%s\"",
+				 audience, subject);
+	verdict = rg_claims_check(call, pool, jws->claims, audience);
+	if (verdict == RG_PASS)
+		call->set(call, "token.value", jws->text);
+	return verdict;
+}
+
+static rg_verdict token(struct rg_call *call, const char *audience)
+{
+	struct rg_pool pool = { 0 };
+	struct rg_jws jws = { 0 };
+	rg_verdict verdict = rg_source_find(call, &pool, audience, &jws);
+
+	if (verdict == RG_PASS)
+		verdict = hand_over(call, &pool, &jws, audience);
+	rg_jws_release(&jws);
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+static const struct rg_option options[] = {
+	{ .name = "issuer",
+	  .type = RG_STRING,
+	  .flags = RG_REQUIRED,
+	  .help = "the issuer's URL, exactly as in the iss claim" },
+	{ .name = "audience",
+	  .type = RG_STRING,
+	  .flags = RG_REQUIRED,
+	  .help = "the aud claim that tokens for this gate carry" },
+	{ .name = "token",
+	  .type = RG_STRING,
+	  .flags = RG_REPEATABLE,
+	  .fallback = "github",
+	  .help = "where tokens come from: github, env:NAME or file:PATH" },
+	{ .name = "jwks", .type = RG_PATH, .help = "a key set to use instead of discovery" },
+	{ .name = "cache", .type = RG_PATH, .help = "a folder that keeps the discovered keys" },
+	{ .name = "ca", .type = RG_PATH, .help = "the issuer's certificate authorities, as PEM" },
+	{ .name = "leeway",
+	  .type = RG_DURATION,
+	  .fallback = "60s",
+	  .help = "how far the clocks may differ" },
+	{ .name = "max-age", .type = RG_DURATION, .help = "the oldest token to accept, by iat" },
+	{ 0 },
+};
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "oidc",
+	.summary = "Verifies the job's OIDC token",
+	.options = options,
+	.validate = validate,
+	.authenticate = authenticate,
+	.token = token,
+};

@@ -1,0 +1,151 @@
+#include "plugins/oidc/source.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "loader/base/file.h"
+#include "loader/base/list.h"
+#include "loader/base/text.h"
+#include "loader/base/url.h"
+#include "plugins/oidc/claims.h"
+
+#define REQUEST_URL "ACTIONS_ID_TOKEN_REQUEST_URL"
+#define REQUEST_BEARER "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+
+rg_verdict rg_source_validate(struct rg_call *call)
+{
+	rg_verdict verdict = RG_PASS;
+	const char *source;
+
+	/* The bearer, under both its names, mints tokens whichever source is configured. */
+	call->conceal(call, REQUEST_BEARER);
+	call->conceal(call, "ACTIONS_RUNTIME_TOKEN");
+	for (size_t i = 0; (source = call->option(call, "token", i)); i++) {
+		const char *variable = rg_text_after(source, "env:");
+		const char *file = rg_text_after(source, "file:");
+
+		if (variable && rg_text_made_of(variable, RG_ALPHANUMERIC "_"))
+			call->conceal(call, variable);
+		else if (!rg_text_is_folded(source, "github") && !(file && *file))
+			verdict = call->say(call, RG_ERROR,
+					    "token= needs github, env:NAME or file:PATH");
+	}
+	return verdict;
+}
+
+/* GitHub answers 403 until it has marked the job as running, which a pre-job hook can outrun. */
+static bool is_too_early(const struct rg_http_response *response)
+{
+	return response->status == 403;
+}
+
+static rg_verdict read_reply(struct rg_call *call, struct rg_pool *pool,
+			     const struct rg_http_response *response, const char **token)
+{
+	json_t *reply = rg_json_parse(pool, response->body, response->size, NULL);
+	const char *message = rg_json_string(reply, "message");
+	const char *value = rg_json_string(reply, "value");
+	rg_verdict verdict = RG_PASS;
+
+	if (response->problem)
+		verdict = call->say(call, RG_ERROR, "cannot get the job's token: %s%s%s",
+				    response->problem, message ? ": " : "", message ? message : "");
+	else if (!value)
+		verdict =
+			call->say(call, RG_ERROR,
+				  "cannot get the job's token: the reply is not JSON with a value");
+	else
+		*token = rg_pool_string(pool, value);
+	json_decref(reply);
+	return verdict;
+}
+
+static rg_verdict request_from_github(struct rg_call *call, struct rg_pool *pool,
+				      const char *audience, const char **token)
+{
+	const char *url = call->variable(call, REQUEST_URL);
+	const char *bearer = call->variable(call, REQUEST_BEARER);
+	const char *headers[] = { "Accept: application/json", NULL, NULL };
+	struct rg_http_request request = {
+		.headers = headers,
+		.ca = call->option(call, "ca", 0),
+		.limit = 4 * RG_MAX_TOKEN,
+		.attempts = 8,
+		.transient = is_too_early,
+	};
+	const bool has_url = url && *url;
+	const bool has_bearer = bearer && *bearer;
+
+	if (!has_url && !has_bearer)
+		return RG_PASS;
+	if (!has_url || !has_bearer)
+		return call->say(call, RG_ERROR, "cannot get the job's token: %s is not set",
+				 has_url ? REQUEST_BEARER : REQUEST_URL);
+	request.url = rg_pool_format(pool, "%s%caudience=%s", url, strchr(url, '?') ? '&' : '?',
+				     rg_url_encode(pool, audience));
+	headers[1] = rg_pool_format(pool, "Authorization: Bearer %s", bearer);
+	return read_reply(call, pool, call->http(call, &request), token);
+}
+
+static rg_verdict read_from_file(struct rg_call *call, struct rg_pool *pool, const char *path,
+				 const char **token)
+{
+	const struct rg_file file = rg_file_read(pool, call->path(call, path), 2 * RG_MAX_TOKEN);
+
+	if (!file.data && file.error == ENOENT)
+		return RG_PASS;
+	if (!file.data)
+		return call->say(call, file.error == EFBIG ? RG_DENY : RG_ERROR,
+				 "cannot read the job's token: %s", file.problem);
+	if (strlen(file.data) != file.size)
+		return call->say(call, RG_DENY, "the token in %s holds a NUL byte", path);
+	*token = rg_text_trim(pool, file.data);
+	return RG_PASS;
+}
+
+/* Leaves `token` alone if this source offers none. */
+static rg_verdict take_offer(struct rg_call *call, struct rg_pool *pool, const char *source,
+			     const char *audience, const char **token)
+{
+	const char *variable = rg_text_after(source, "env:");
+	const char *file = rg_text_after(source, "file:");
+	const char *value = variable ? call->variable(call, variable) : NULL;
+
+	if (file)
+		return read_from_file(call, pool, file, token);
+	if (!variable)
+		return request_from_github(call, pool, audience, token);
+	if (value && *value)
+		*token = rg_text_trim(pool, value);
+	return RG_PASS;
+}
+
+rg_verdict rg_source_find(struct rg_call *call, struct rg_pool *pool, const char *audience,
+			  struct rg_jws *jws)
+{
+	struct rg_list others = { 0 };
+	const char *source;
+
+	for (size_t i = 0; (source = call->option(call, "token", i)); i++) {
+		const char *token = NULL;
+		const rg_verdict verdict = take_offer(call, pool, source, audience, &token);
+		const char *problem = token ? rg_jws_parse(pool, token, jws) : NULL;
+
+		if (verdict != RG_PASS)
+			return verdict;
+		if (problem)
+			return call->say(call, RG_DENY, "the token from %s %s", source, problem);
+		if (!token)
+			continue;
+		if (rg_claims_have_audience(jws->claims, audience))
+			return RG_PASS;
+		rg_list_add(pool, &others,
+			    rg_pool_format(pool, "\"%.200s\" from %s",
+					   rg_claims_audience_text(pool, jws->claims), source));
+		rg_jws_release(jws);
+	}
+	if (others.count == 0)
+		return RG_PASS;
+	return call->say(call, RG_DENY, "no token has the audience \"%s\"; the job offers %s",
+			 audience, rg_list_join(pool, &others, ", "));
+}
