@@ -1,0 +1,35 @@
+/* What every command shares: its arguments, its flags and its way to complain. */
+#ifndef RG_CLI_H
+#define RG_CLI_H
+
+#include "loader/base/list.h"
+
+struct rg_cli {
+	struct rg_pool *pool;
+	const char *config; /* the folder */
+	const char *command;
+	const char *usage; /* what may follow the command */
+	char **arguments;  /* those that follow it, ending with NULL */
+};
+
+/* Exactly one of `value` and `given` is set. The array ends with { 0 }. */
+struct rg_flag {
+	const char *name;
+	const char **value;
+	bool *given;
+};
+
+/* Takes the flags, --config among them, and one operand if `operand` is not NULL. */
+RG_MUST_USE bool rg_cli_parse(struct rg_cli *cli, const struct rg_flag *flags,
+			      const char **operand);
+/* Consumes the next argument if it is this flag, as "--name VALUE" or "--name=VALUE". */
+RG_MUST_USE bool rg_cli_take_value(struct rg_cli *cli, const char *name, const char **value);
+/* Prints the problem and the command's usage. Returns the exit status for that. */
+int rg_cli_misuse(const struct rg_cli *cli, const char *format, ...) RG_PRINTF(2, 3);
+/* One inert line on standard error. */
+void rg_cli_complain(const char *format, ...) RG_PRINTF(1, 2);
+
+/* This process's environment. */
+RG_MUST_USE struct rg_pairs rg_cli_variables(const struct rg_cli *cli);
+
+#endif

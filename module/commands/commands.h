@@ -1,0 +1,14 @@
+/* Each command returns the program's exit status. */
+#ifndef RG_COMMANDS_H
+#define RG_COMMANDS_H
+
+#include "module/cli.h"
+
+int rg_command_check(struct rg_cli *cli);
+int rg_command_decide(struct rg_cli *cli);
+int rg_command_explain(struct rg_cli *cli);
+int rg_command_hook(struct rg_cli *cli);
+int rg_command_plugins(struct rg_cli *cli);
+int rg_command_terraform(struct rg_cli *cli);
+
+#endif

@@ -1,0 +1,159 @@
+#include "module/config.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "loader/base/text.h"
+#include "loader/base/trust.h"
+#include "loader/inspect.h"
+
+#define STACK ((struct rg_spot){ "stack", 0 })
+
+const char *rg_config_find_site(struct rg_site *site, struct rg_pool *pool, const char *folder)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	*site = (struct rg_site){ .config = folder, .owner = geteuid() };
+	if (!realpath("/proc/self/exe", path))
+		return rg_pool_format(pool,
+				      "cannot find the program's folder: %s; is /proc mounted?",
+				      strerror(errno));
+	site->home = rg_pool_string(pool, dirname(path));
+	if (stat(folder, &status) != 0 || (*folder != '/' && !getcwd(path, sizeof(path))))
+		return rg_pool_format(pool,
+				      "%s: %s; put a stack and rules there, or use --config DIR",
+				      folder, strerror(errno));
+	if (*folder != '/')
+		site->config = rg_pool_format(pool, "%s/%s", path, folder);
+	site->owner = status.st_uid;
+	return NULL;
+}
+
+static bool load_stack(struct rg_config *config)
+{
+	struct rg_pool *pool = config->report.pool;
+	const struct rg_file file =
+		rg_trust_read(pool, config->site.owner, rg_site_path(pool, &config->site, "stack"),
+			      RG_MAX_STACK_SIZE);
+
+	if (file.data)
+		rg_stack_parse(&config->stack, &config->report, "stack", file.data, file.size);
+	else
+		rg_report_error(&config->report, STACK, "%s", file.problem);
+	return file.data != NULL;
+}
+
+static void check_filters(struct rg_config *config, const struct rg_line *line)
+{
+	struct rg_pool *pool = config->report.pool;
+	enum rg_action action;
+
+	for (size_t i = 0; i < line->actions.count; i++) {
+		const char *problem = rg_action_parse(pool, line->actions.at[i], &action);
+
+		if (problem)
+			rg_report_error(&config->report, line->spot, "on=: %s", problem);
+	}
+	for (size_t i = 0; i < line->targets.count; i++)
+		if (!rg_rules_find_target(&config->rules, line->targets.at[i], NULL))
+			rg_report_error(
+				&config->report, line->spot, "target=: %s",
+				rg_rules_no_target(pool, &config->rules, line->targets.at[i]));
+}
+
+/* Ids are unique only within one platform, so the pins would mean nothing across two. */
+static void check_issuers(struct rg_config *config)
+{
+	const char *first = NULL;
+
+	for (size_t i = 0; i < config->stack.count; i++) {
+		const struct rg_line *line = &config->stack.lines[i];
+		const char *issuer = rg_pairs_get(&line->options, "issuer");
+
+		if (line->phase != RG_AUTHENTICATE || !issuer)
+			continue;
+		if (first && !rg_text_is(issuer, first))
+			rg_report_error(
+				&config->report, line->spot,
+				"one configuration has one issuer; give this one a folder of "
+				"its own");
+		first = first ? first : issuer;
+	}
+}
+
+static void check_identify(struct rg_config *config)
+{
+	for (size_t i = 0; i < config->stack.count; i++)
+		if (config->stack.lines[i].phase == RG_IDENTIFY &&
+		    config->stack.lines[i].control != RG_CONTROL_OPTIONAL)
+			return;
+	rg_report_error(&config->report, STACK,
+			"no line identifies the job; add one such as `identify required github`");
+}
+
+static struct rg_roles all_roles(struct rg_config *config)
+{
+	struct rg_roles all = { 0 };
+
+	for (size_t i = 0; i < config->rules.target_count; i++) {
+		const struct rg_target *target = &config->rules.targets[i];
+
+		for (size_t tier = 0; tier < RG_TIERS; tier++)
+			for (size_t j = 0; j < target->roles[tier].count; j++)
+				*RG_APPEND(config->report.pool, all.at, all.count) =
+					target->roles[tier].at[j];
+	}
+	return all;
+}
+
+static void check_role(struct rg_config *config, const struct rg_role *role)
+{
+	for (size_t i = 0; i < config->stack.count; i++)
+		if (config->stack.lines[i].takes_role &&
+		    rg_text_is(config->stack.lines[i].name, role->plugin))
+			return;
+	rg_report_error(&config->report, role->spot,
+			"no line of the stack issues %s roles; add `issue required %s`",
+			role->plugin, role->plugin);
+}
+
+static void load(struct rg_config *config, int64_t deadline)
+{
+	const bool has_stack = load_stack(config);
+	struct rg_roles roles;
+
+	rg_rules_load(&config->rules, &config->site, &config->report);
+	if (!has_stack)
+		return;
+	roles = all_roles(config);
+	rg_inspect_stack(&config->stack, &roles, &config->site, deadline, &config->report);
+	for (size_t i = 0; i < config->stack.count; i++)
+		check_filters(config, &config->stack.lines[i]);
+	for (size_t i = 0; i < roles.count; i++)
+		check_role(config, &roles.at[i]);
+	check_issuers(config);
+	check_identify(config);
+}
+
+bool rg_config_load(struct rg_config *config, struct rg_pool *pool, const char *folder,
+		    int64_t deadline)
+{
+	const char *problem;
+
+	*config = (struct rg_config){ .report = { .pool = pool } };
+	problem = rg_config_find_site(&config->site, pool, folder);
+	if (!problem)
+		problem = rg_trust_resolve(pool, config->site.owner, config->site.config).problem;
+	if (problem)
+		rg_report_error(&config->report, RG_NOWHERE, "%s", problem);
+	else
+		load(config, deadline);
+	rg_report_sort(&config->report);
+	return config->report.refusals == 0;
+}

@@ -1,0 +1,53 @@
+/* One decision, from the token to the audit record. Plain data goes in, and plain data comes out.
+ */
+#ifndef RG_DECISION_H
+#define RG_DECISION_H
+
+#include "loader/facts.h"
+#include "module/config.h"
+#include "module/rules/locate.h"
+
+struct rg_request {
+	const char *command; /* for the audit record */
+	enum rg_action action;
+	const char *target;	      /* by name, or */
+	const struct rg_place *place; /* by folder, or neither */
+	struct rg_pairs variables;
+	struct rg_list objections; /* reasons to refuse that the caller has already found */
+	int64_t deadline;	   /* for all but the audit phase */
+	bool wants_credentials;
+	bool report_only;
+
+	/* A job that `explain` describes. Its decision is traced, and is not audited. */
+	bool hypothetical;
+	const char *token;
+	const struct rg_facts *claims; /* taken as verified */
+	const int64_t *time;
+};
+
+struct rg_decision {
+	rg_verdict verdict;
+	enum rg_action action;
+	const struct rg_target *target;
+	const struct rg_rule *rule;    /* that granted it; a plugin may still have refused */
+	const struct rg_rule *nearest; /* if none did */
+	struct rg_report report;
+	struct rg_facts facts;
+	struct rg_facts credentials; /* empty unless allowed */
+};
+
+RG_MUST_USE struct rg_decision rg_decide(struct rg_pool *pool, const struct rg_config *config,
+					 const struct rg_request *request);
+/* The refusal that stands for a configuration that did not load. */
+RG_MUST_USE struct rg_decision rg_decision_unconfigured(const struct rg_config *config,
+							enum rg_action action);
+
+/* "allow", "deny" or "error". */
+RG_MUST_USE const char *rg_decision_result(const struct rg_decision *decision);
+/* "plan", "apply", or NULL unless the job gets a role. */
+RG_MUST_USE const char *rg_decision_role(const struct rg_decision *decision);
+/* The notes of one weight, each on its own and with its place. */
+RG_MUST_USE struct rg_list rg_decision_notes(const struct rg_decision *decision,
+					     enum rg_weight weight);
+
+#endif

@@ -1,0 +1,102 @@
+#include "module/rules/condition.h"
+
+#include <string.h>
+
+#include "loader/base/buf.h"
+#include "loader/base/glob.h"
+#include "loader/base/text.h"
+
+#define MAX_QUOTED 8
+
+/* How much of the job's value ignores case. Beyond these four, the identifying plugin says. */
+static size_t folded_length(const struct rg_condition *condition, const struct rg_facts *facts)
+{
+	const unsigned always = 1U << RG_TEST_REPOSITORY | 1U << RG_TEST_ORIGIN |
+				1U << RG_TEST_EVENT | 1U << RG_TEST_WORKFLOW_SHA;
+	const struct rg_fact *caseless;
+	const char *repository;
+
+	if (always & 1U << condition->test)
+		return RG_FOLD_ALL;
+	if (condition->test == RG_TEST_WORKFLOW) {
+		repository = rg_facts_one(facts, "job.workflow_repository");
+		return repository ? strlen(repository) : 0;
+	}
+	caseless = rg_facts_find(facts, "job.ignore_case");
+	return caseless && rg_list_has(&caseless->values, condition->label) ? RG_FOLD_ALL : 0;
+}
+
+static bool matches(const struct rg_condition *condition, const struct rg_facts *facts, bool globs)
+{
+	const struct rg_fact *fact = rg_facts_find(facts, condition->fact);
+	const size_t folded = folded_length(condition, facts);
+
+	/* Only a claim may be a list: a job has one origin, one branch and so on. */
+	if (!fact || (fact->listed && condition->test != RG_TEST_CLAIM))
+		return false;
+	for (size_t i = 0; i < condition->values.count; i++) {
+		const char *wanted = condition->values.at[i];
+
+		for (size_t j = 0; j < fact->values.count; j++)
+			if ((globs || !strchr(wanted, '*')) &&
+			    rg_glob_match_folded(wanted, fact->values.at[j], folded))
+				return true;
+	}
+	return false;
+}
+
+bool rg_condition_holds(const struct rg_condition *condition, const struct rg_facts *facts)
+{
+	return condition->values.count == 0 || matches(condition, facts, true);
+}
+
+bool rg_condition_names(const struct rg_condition *condition, const struct rg_facts *facts)
+{
+	return matches(condition, facts, false);
+}
+
+static void quote(struct rg_buf *text, const struct rg_list *values, const char *last_glue)
+{
+	for (size_t i = 0; i < values->count && i < MAX_QUOTED; i++) {
+		if (i > 0)
+			rg_buf_add_text(text, i + 1 == values->count ? last_glue : ", ");
+		rg_buf_format(text, "\"%.500s\"", values->at[i]);
+	}
+	if (values->count > MAX_QUOTED)
+		rg_buf_format(text, "%s%zu more", last_glue, values->count - MAX_QUOTED);
+}
+
+static void advise_on_absence(struct rg_buf *text, const struct rg_condition *condition,
+			      const struct rg_facts *facts)
+{
+	const bool verified = rg_text_is(rg_facts_one(facts, "job.verified"), "true");
+	const char *wanted = condition->values.at[0];
+	const char *tag = rg_facts_one(facts, "job.tag");
+
+	if (!verified &&
+	    (condition->test == RG_TEST_ENVIRONMENT || condition->test == RG_TEST_CLAIM))
+		rg_buf_add_text(text, "; only a token tells, and the job was offered none");
+	else if (condition->test == RG_TEST_ENVIRONMENT && !strchr(wanted, '*'))
+		rg_buf_format(text, "; add `environment: %s` to the job", wanted);
+	else if (condition->test == RG_TEST_BRANCH && tag)
+		rg_buf_format(text, "; \"%s\" is a tag", tag);
+}
+
+const char *rg_condition_explain(struct rg_pool *pool, const struct rg_condition *condition,
+				 const struct rg_facts *facts)
+{
+	const struct rg_fact *fact = rg_facts_find(facts, condition->fact);
+	const char *basis = rg_facts_one(facts, "job.origin_basis");
+	struct rg_buf text = { .pool = pool };
+
+	rg_buf_add_text(&text, fact ? "is " : "is not set");
+	if (fact)
+		quote(&text, &fact->values, " and ");
+	rg_buf_add_text(&text, ", the rule needs ");
+	quote(&text, &condition->values, " or ");
+	if (!fact)
+		advise_on_absence(&text, condition, facts);
+	else if (condition->test == RG_TEST_ORIGIN && basis)
+		rg_buf_format(&text, "; %s", basis);
+	return rg_buf_text(&text);
+}

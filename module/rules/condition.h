@@ -1,0 +1,18 @@
+/* One line of a rule against a job's facts. */
+#ifndef RG_RULES_CONDITION_H
+#define RG_RULES_CONDITION_H
+
+#include "loader/facts.h"
+#include "module/rules/rules.h"
+
+RG_MUST_USE bool rg_condition_holds(const struct rg_condition *condition,
+				    const struct rg_facts *facts);
+/* Holds by a value without "*". */
+RG_MUST_USE bool rg_condition_names(const struct rg_condition *condition,
+				    const struct rg_facts *facts);
+/* Both values of a condition that does not hold, and the fix where there is a usual one. */
+RG_MUST_USE const char *rg_condition_explain(struct rg_pool *pool,
+					     const struct rg_condition *condition,
+					     const struct rg_facts *facts);
+
+#endif

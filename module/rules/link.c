@@ -1,0 +1,71 @@
+/* Checks that every name in the rules refers to something, once all files are read. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "loader/base/text.h"
+#include "module/rules/rules.h"
+
+static int compare_targets(const void *left, const void *right)
+{
+	const struct rg_target *a = left;
+	const struct rg_target *b = right;
+	int order = strcmp(a->name, b->name);
+
+	if (order == 0)
+		order = strcmp(a->spot.file, b->spot.file);
+	return order != 0 ? order : (a->spot.line > b->spot.line) - (a->spot.line < b->spot.line);
+}
+
+static void link_target(const struct rg_rules *rules, const struct rg_target *target,
+			struct rg_report *report)
+{
+	if (target > rules->targets && rg_text_is(target->name, target[-1].name))
+		rg_report_error(report, target->spot,
+				"target %s is also declared at %s; rename one", target->name,
+				rg_spot_text(report->pool, target[-1].spot));
+	if (target->repository_spot.file && !rg_map_get(&rules->repositories, target->repository))
+		rg_report_error(report, target->repository_spot,
+				"a target's repository needs its own declaration; add `repository "
+				"%s id NUMBER` outside the block",
+				target->repository);
+}
+
+static void link_repositories(const struct rg_rules *rules, const struct rg_condition *condition,
+			      struct rg_report *report)
+{
+	for (size_t i = 0; i < condition->values.count; i++) {
+		const char *name = condition->values.at[i];
+		const char *owner = rg_repository_owner(report->pool, name);
+
+		if (!rg_map_get(&rules->repositories, name) && !rg_map_get(&rules->owners, owner))
+			rg_report_error(
+				report, condition->spot,
+				"%s is not pinned to an id; add `owner %s id NUMBER` outside "
+				"the block",
+				name, owner);
+	}
+}
+
+static void link_rule(const struct rg_rules *rules, const struct rg_rule *rule,
+		      struct rg_report *report)
+{
+	for (size_t i = 0; i < rule->targets.count; i++)
+		if (!rg_rules_find_target(rules, rule->targets.at[i], NULL))
+			rg_report_error(
+				report, rule->spot, "%s",
+				rg_rules_no_target(report->pool, rules, rule->targets.at[i]));
+	for (size_t i = 0; i < rule->count; i++)
+		if (rule->conditions[i].test == RG_TEST_REPOSITORY)
+			link_repositories(rules, &rule->conditions[i], report);
+}
+
+void rg_rules_link(struct rg_rules *rules, struct rg_report *report)
+{
+	if (rules->target_count > 1)
+		qsort(rules->targets, rules->target_count, sizeof(*rules->targets),
+		      compare_targets);
+	for (size_t i = 0; i < rules->target_count; i++)
+		link_target(rules, &rules->targets[i], report);
+	for (size_t i = 0; i < rules->rule_count; i++)
+		link_rule(rules, &rules->rules[i], report);
+}

@@ -1,0 +1,201 @@
+#include "module/rules/match.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "loader/base/glob.h"
+#include "loader/base/text.h"
+#include "module/rules/condition.h"
+
+/* A rule about another repository is further off than any rule about this one. */
+#define FOREIGN (1U << 24)
+
+struct matcher {
+	const struct rg_question *question;
+	struct rg_report *report;
+	const char *repository;
+	bool exposed; /* not from this repository, and within reach of secrets */
+};
+
+static bool check_id(const struct matcher *matcher, const struct rg_pin *pin, const char *kind)
+{
+	const char *id = rg_facts_one(matcher->question->facts,
+				      rg_pool_format(matcher->report->pool, "job.%s_id", kind));
+
+	if (!pin || rg_text_is(id, pin->id))
+		return true;
+	rg_report_add(matcher->report, RG_REFUSAL, pin->spot, kind,
+		      "%s has the id %s, the rules pin %s; the name may have changed hands",
+		      pin->name, id ? id : "(none)", pin->id);
+	return false;
+}
+
+static bool check_pins(const struct matcher *matcher)
+{
+	const struct rg_rules *rules = matcher->question->rules;
+	const char *owner_name = rg_repository_owner(matcher->report->pool, matcher->repository);
+	const struct rg_pin *repository = rg_map_get(&rules->repositories, matcher->repository);
+	const struct rg_pin *owner = rg_map_get(&rules->owners, owner_name);
+	const bool owner_holds = check_id(matcher, owner, "owner");
+
+	if (!owner && !repository)
+		rg_report_add(matcher->report, RG_REFUSAL, (struct rg_spot){ "rules", 0 },
+			      "repository", "is \"%s\", and neither it nor its owner is declared",
+			      matcher->repository);
+	return (owner || repository) && check_id(matcher, repository, "repository") && owner_holds;
+}
+
+static bool check_target(const struct matcher *matcher)
+{
+	const struct rg_target *target = matcher->question->target;
+
+	if (!target || rg_text_is_folded(target->repository, matcher->repository))
+		return true;
+	rg_report_add(matcher->report, RG_REFUSAL, target->repository_spot, "repository",
+		      "is \"%s\", and target %s belongs to \"%s\"", matcher->repository,
+		      target->name, target->repository);
+	return false;
+}
+
+/* A job bears secrets unless the platform is known to withhold them. */
+static bool is_exposed(const struct rg_question *question, const char *repository)
+{
+	const struct rg_pin *pin = rg_map_get(&question->rules->repositories, repository);
+	const char *secrets = rg_facts_one(question->facts, "job.secrets");
+	const char *origin = rg_facts_one(question->facts, "job.origin");
+	const bool withheld =
+		rg_text_is(secrets, "none") ||
+		(rg_text_is(secrets, "repository-setting") && pin && pin->no_fork_secrets);
+
+	if (rg_text_is(origin, "same-repo"))
+		return false;
+	return !(withheld && rg_text_is(origin, "fork") &&
+		 rg_text_is(rg_facts_one(question->facts, "job.verified"), "false"));
+}
+
+static bool covers(const struct matcher *matcher, const struct rg_rule *rule)
+{
+	const struct rg_question *question = matcher->question;
+
+	if (!(rule->actions & 1U << question->action))
+		return false;
+	if (rule->targets.count == 0)
+		return true;
+	if (question->target)
+		return rg_glob_match_any(rule->targets.at, question->target->name);
+	for (size_t i = 0; i < rule->targets.count; i++)
+		if (rg_rules_find_target(question->rules, rule->targets.at[i], matcher->repository))
+			return true;
+	return false;
+}
+
+static bool names_the_job(const struct matcher *matcher, const struct rg_rule *rule)
+{
+	unsigned missing = 1U << RG_TEST_ORIGIN | 1U << RG_TEST_EVENT | 1U << RG_TEST_WORKFLOW;
+
+	for (size_t i = 0; i < rule->count; i++)
+		if (rg_condition_names(&rule->conditions[i], matcher->question->facts))
+			missing &= ~(1U << rule->conditions[i].test);
+	return missing == 0;
+}
+
+/* 0 if the rule allows the job. */
+static unsigned distance(const struct matcher *matcher, const struct rg_rule *rule)
+{
+	unsigned misses = matcher->exposed && !names_the_job(matcher, rule);
+	unsigned foreign = 0;
+
+	for (size_t i = 0; i < rule->count; i++) {
+		if (rg_condition_holds(&rule->conditions[i], matcher->question->facts))
+			continue;
+		misses++;
+		if (rule->conditions[i].test == RG_TEST_REPOSITORY)
+			foreign = FOREIGN;
+	}
+	return misses + foreign;
+}
+
+static void explain_exposure(const struct matcher *matcher, const struct rg_rule *rule,
+			     enum rg_weight weight)
+{
+	const struct rg_facts *facts = matcher->question->facts;
+	const char *origin = rg_facts_one(facts, "job.origin");
+
+	rg_report_add(matcher->report, weight, rule->spot, "secrets",
+		      "are within this job's reach and its origin is %s, so a rule must name its "
+		      "origin, event and workflow, without *",
+		      origin ? origin : "not set");
+	if (rg_text_is(rg_facts_one(facts, "job.secrets"), "repository-setting"))
+		rg_report_add(matcher->report, weight, rule->spot, "secrets",
+			      "may be sent to forks by a private repository; if %s does not, "
+			      "declare it with `fork-secrets off`",
+			      matcher->repository);
+}
+
+static void explain(const struct matcher *matcher, const struct rg_rule *rule,
+		    enum rg_weight weight)
+{
+	const struct rg_facts *facts = matcher->question->facts;
+
+	for (size_t i = 0; i < rule->count; i++) {
+		const struct rg_condition *condition = &rule->conditions[i];
+
+		if (!rg_condition_holds(condition, facts))
+			rg_report_add(
+				matcher->report, weight, condition->spot, condition->label, "%s",
+				rg_condition_explain(matcher->report->pool, condition, facts));
+	}
+	if (matcher->exposed && !names_the_job(matcher, rule))
+		explain_exposure(matcher, rule, weight);
+}
+
+static struct rg_match search(const struct matcher *matcher)
+{
+	const struct rg_question *question = matcher->question;
+	struct rg_match match = { 0 };
+	unsigned best = UINT_MAX;
+
+	for (size_t i = 0; i < question->rules->rule_count; i++) {
+		const struct rg_rule *rule = &question->rules->rules[i];
+		const unsigned misses = covers(matcher, rule) ? distance(matcher, rule) : UINT_MAX;
+
+		if (question->trace && misses < UINT_MAX) {
+			rg_report_add(matcher->report, RG_TRACE, rule->spot, "allow", "%s",
+				      misses == 0 ? "matches" : "does not match:");
+			explain(matcher, rule, RG_TRACE);
+		}
+		if (misses < best) {
+			best = misses;
+			match = misses == 0 ? (struct rg_match){ .granted = rule }
+					    : (struct rg_match){ .nearest = rule };
+		}
+	}
+	return match;
+}
+
+struct rg_match rg_rules_match(const struct rg_question *question, struct rg_report *report)
+{
+	struct matcher matcher = {
+		.question = question,
+		.report = report,
+		.repository = rg_facts_one(question->facts, "job.repository"),
+	};
+	const struct rg_target *target = question->target;
+	struct rg_match match = { 0 };
+
+	if (!matcher.repository) {
+		rg_report_error(report, RG_NOWHERE, "no identify line named the job's repository");
+		return match;
+	}
+	if (!check_pins(&matcher) || !check_target(&matcher))
+		return match;
+	matcher.exposed = is_exposed(question, matcher.repository);
+	match = search(&matcher);
+	if (match.nearest)
+		explain(&matcher, match.nearest, RG_REFUSAL);
+	else if (!match.granted)
+		rg_report_error(report, (struct rg_spot){ "rules", 0 }, "no rule allows %s %s %s",
+				rg_actions[question->action].name, target ? "on" : "for",
+				target ? target->name : matcher.repository);
+	return match;
+}

@@ -1,0 +1,25 @@
+/* Which rule allows a job an action, or why none does. */
+#ifndef RG_RULES_MATCH_H
+#define RG_RULES_MATCH_H
+
+#include "loader/facts.h"
+#include "module/rules/rules.h"
+
+struct rg_question {
+	const struct rg_rules *rules;
+	const struct rg_facts *facts;
+	enum rg_action action;
+	const struct rg_target *target; /* may be NULL for an action without a role */
+	bool trace;			/* also say why each other rule fails */
+};
+
+struct rg_match {
+	const struct rg_rule *granted; /* the first that allows it, or NULL */
+	const struct rg_rule *nearest; /* otherwise the one that came closest, or NULL */
+};
+
+/* Reports the reasons if nothing is granted. */
+RG_MUST_USE struct rg_match rg_rules_match(const struct rg_question *question,
+					   struct rg_report *report);
+
+#endif

@@ -1,0 +1,163 @@
+/* `allow ACTION... [on TARGET...] { CONDITION... }`. */
+#include <sys/param.h>
+
+#include "loader/base/text.h"
+#include "module/rules/parser.h"
+
+static const struct kind {
+	const char *name;
+	const char *fact;
+} kinds[RG_TESTS] = {
+	[RG_TEST_REPOSITORY] = { "repository", "job.repository" },
+	[RG_TEST_ORIGIN] = { "origin", "job.origin" },
+	[RG_TEST_EVENT] = { "event", "job.event" },
+	[RG_TEST_BRANCH] = { "branch", "job.branch" },
+	[RG_TEST_TAG] = { "tag", "job.tag" },
+	[RG_TEST_BASE_BRANCH] = { "base-branch", "job.base_branch" },
+	[RG_TEST_ENVIRONMENT] = { "environment", "job.environment" },
+	[RG_TEST_WORKFLOW] = { "workflow", "job.workflow" },
+	[RG_TEST_WORKFLOW_SHA] = { "workflow-sha", "job.workflow_sha" },
+	[RG_TEST_ACTOR] = { "actor", "job.actor" },
+	[RG_TEST_CLAIM] = { "claim", NULL },
+};
+
+static void take_action(struct rg_parser *parser, struct rg_rule *rule, const char *word)
+{
+	enum rg_action action;
+	const char *problem = rg_action_parse(parser->pool, word, &action);
+
+	if (problem) {
+		rg_parser_error(parser, "%s", problem);
+		return;
+	}
+	rule->actions |= 1U << action;
+	rule->tier = MAX(rule->tier, rg_actions[action].tier);
+	if (rule->tier != RG_NO_ROLE)
+		rule->actions |= 1U << RG_READ | 1U << RG_VALIDATE;
+}
+
+static void take_heading(struct rg_parser *parser, struct rg_rule *rule)
+{
+	const size_t count = rg_parser_open(parser);
+	size_t on = 1;
+
+	for (; on < count && !rg_lexer_is(&parser->line, on, "on"); on++)
+		take_action(parser, rule, parser->line.words[on]);
+	for (size_t i = on + 1; i < count; i++)
+		rg_list_add(parser->pool, &rule->targets, parser->line.words[i]);
+	if (on == 1 || on + 1 == count)
+		rg_parser_error(parser,
+				"write `allow ACTION... {` or `allow ACTION... on TARGET... {`");
+}
+
+static void check_origin(struct rg_parser *parser, const struct rg_rule *rule, const char *value)
+{
+	static const char *const origins[] = { "same-repo", "fork", "unknown" };
+
+	if (!rg_keyword_find(RG_KEYWORDS(origins), value))
+		rg_parser_error(parser, "unknown origin \"%s\"; %s", value,
+				rg_keyword_hint(parser->pool, RG_KEYWORDS(origins), value));
+	else if (rule->tier != RG_NO_ROLE && !rg_text_is_folded(value, "same-repo"))
+		rg_parser_error(parser,
+				"a job of origin %s never gets a role; give it a rule of its own "
+				"for start or validate",
+				value);
+}
+
+static void take_value(struct rg_parser *parser, const struct rg_rule *rule,
+		       struct rg_condition *condition, size_t index)
+{
+	const bool waivable =
+		condition->test == RG_TEST_BRANCH || condition->test == RG_TEST_ENVIRONMENT;
+	const char *value = parser->line.words[index];
+
+	if (rg_lexer_is(&parser->line, index, "any") && condition->test != RG_TEST_CLAIM) {
+		if (!waivable || parser->line.count > 2)
+			rg_parser_error(parser,
+					"any stands alone after branch or environment; "
+					"write * for every value, or \"any\" for that name");
+		return;
+	}
+	if (condition->test == RG_TEST_REPOSITORY &&
+	    !rg_parser_check_repository(parser, value, true))
+		return;
+	if (condition->test == RG_TEST_ORIGIN)
+		check_origin(parser, rule, value);
+	if (condition->test == RG_TEST_WORKFLOW)
+		rg_parser_check_workflow(parser, value);
+	rg_list_add(parser->pool, &condition->values, value);
+}
+
+static struct rg_condition *add_condition(struct rg_parser *parser, struct rg_rule *rule,
+					  enum rg_test test, struct rg_spot spot)
+{
+	struct rg_condition *condition = RG_APPEND(parser->pool, rule->conditions, rule->count);
+
+	*condition = (struct rg_condition){
+		.spot = spot, .test = test, .label = kinds[test].name, .fact = kinds[test].fact
+	};
+	return condition;
+}
+
+static void take_condition(struct rg_parser *parser, struct rg_rule *rule, enum rg_test test)
+{
+	struct rg_condition *condition = add_condition(parser, rule, test, parser->line.spot);
+	size_t index = 1;
+
+	rule->tests |= 1U << test;
+	if (test == RG_TEST_CLAIM) {
+		const char *claim = parser->line.words[index++];
+
+		condition->label = rg_pool_format(parser->pool, "claim %s", claim);
+		condition->fact = rg_pool_format(parser->pool, "claim.%s", claim);
+		if (parser->line.count < 3)
+			rg_parser_error(parser, "write `claim NAME VALUE...`");
+	}
+	for (; index < parser->line.count; index++)
+		take_value(parser, rule, condition, index);
+}
+
+static void require(struct rg_parser *parser, const struct rg_rule *rule, unsigned any_of,
+		    const char *message)
+{
+	if (!(rule->tests & any_of))
+		rg_report_error(parser->report, rule->spot, "%s", message);
+}
+
+static void check_complete(struct rg_parser *parser, const struct rg_rule *rule)
+{
+	if (rule->targets.count == 0 && rule->tier != RG_NO_ROLE)
+		rg_report_error(parser->report, rule->spot,
+				"a rule that gives a role needs a target; add `on TARGET`");
+	else if (rule->targets.count == 0)
+		require(parser, rule, 1U << RG_TEST_REPOSITORY,
+			"this rule would admit any repository; add a `repository` line");
+	if (rule->tier == RG_NO_ROLE)
+		return;
+	require(parser, rule, 1U << RG_TEST_EVENT,
+		"a rule that gives a role needs an event; add a line such as `event push`");
+	if (rule->tier != RG_APPLY_ROLE)
+		return;
+	require(parser, rule, 1U << RG_TEST_BRANCH | 1U << RG_TEST_TAG | 1U << RG_TEST_BASE_BRANCH,
+		"a rule for the apply role needs a branch, tag or base-branch; add one, or waive "
+		"it with `branch any`");
+	require(parser, rule, 1U << RG_TEST_ENVIRONMENT,
+		"a rule for the apply role needs an environment; add one, or waive it with "
+		"`environment any`");
+}
+
+void rg_parse_rule(struct rg_parser *parser)
+{
+	struct rg_rule rule = { .spot = parser->line.spot };
+	const struct kind *kind;
+
+	take_heading(parser, &rule);
+	while ((kind = rg_parser_next_key(parser, rule.spot, RG_KEYWORDS(kinds))))
+		take_condition(parser, &rule, (enum rg_test)(kind - kinds));
+	check_complete(parser, &rule);
+	if (!(rule.tests & 1U << RG_TEST_ORIGIN))
+		rg_list_add(parser->pool,
+			    &add_condition(parser, &rule, RG_TEST_ORIGIN, rule.spot)->values,
+			    "same-repo");
+	*RG_APPEND(parser->pool, parser->rules->rules, parser->rules->rule_count) = rule;
+}

@@ -1,0 +1,39 @@
+/* What the parsers of the three kinds of statement share. */
+#ifndef RG_RULES_PARSER_H
+#define RG_RULES_PARSER_H
+
+#include "loader/base/keyword.h"
+#include "loader/base/lexer.h"
+#include "module/rules/rules.h"
+
+struct rg_parser {
+	struct rg_lexer line;
+	struct rg_rules *rules;
+	struct rg_report *report;
+	struct rg_pool *pool;
+	bool unread; /* the line belongs to the next statement */
+};
+
+/* Each parses the statement that begins on the current line. */
+void rg_parse_owner(struct rg_parser *parser);
+void rg_parse_repository(struct rg_parser *parser);
+void rg_parse_target(struct rg_parser *parser);
+void rg_parse_rule(struct rg_parser *parser);
+
+void rg_parser_error(struct rg_parser *parser, const char *format, ...) RG_PRINTF(2, 3);
+/* Checks the "{" that ends the line. Returns the number of words before it. */
+RG_MUST_USE size_t rg_parser_open(struct rg_parser *parser);
+/*
+ * Moves to the block's next line that has a known key and a value, and returns that key's element.
+ * NULL at the block's end.
+ */
+RG_MUST_USE const void *rg_parser_next_key(struct rg_parser *parser, struct rg_spot opened,
+					   struct rg_keywords keys);
+/* Adds the line's words from `first` on. */
+void rg_parser_take_words(struct rg_parser *parser, size_t first, struct rg_list *list);
+
+/* These report a value that has the wrong form. */
+RG_MUST_USE bool rg_parser_check_repository(struct rg_parser *parser, const char *value, bool glob);
+void rg_parser_check_workflow(struct rg_parser *parser, const char *value);
+
+#endif

@@ -1,0 +1,62 @@
+/* Looking things up in the rules. */
+#include "module/rules/rules.h"
+
+#include <string.h>
+
+#include "loader/base/glob.h"
+#include "loader/base/keyword.h"
+#include "loader/base/text.h"
+
+#define MAX_HINTED 1000 /* targets; a hint costs a pass over all of them */
+
+/* Only the names that share the glob's literal start are tried, so many rules stay cheap. */
+const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const char *glob,
+					     const char *repository)
+{
+	const size_t literal = strcspn(glob, "*");
+	const size_t compared = glob[literal] ? literal : literal + 1;
+	size_t high = rules->target_count;
+	size_t low = 0;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (strncmp(rules->targets[middle].name, glob, compared) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < rules->target_count; low++) {
+		const struct rg_target *target = &rules->targets[low];
+
+		if (strncmp(target->name, glob, compared) != 0)
+			break;
+		if (rg_glob_match(glob, target->name) &&
+		    (!repository || rg_text_is_folded(repository, target->repository)))
+			return target;
+	}
+	return NULL;
+}
+
+const char *rg_rules_no_target(struct rg_pool *pool, const struct rg_rules *rules, const char *glob)
+{
+	const struct rg_keywords names = { rules->targets, rules->target_count,
+					   sizeof(*rules->targets) };
+
+	return rg_pool_format(pool, "no target matches \"%s\"; %s", glob,
+			      names.count > 0 && names.count <= MAX_HINTED
+				      ? rg_keyword_hint(pool, names, glob)
+				      : "declare it with `target NAME {`");
+}
+
+char *rg_repository_owner(struct rg_pool *pool, const char *repository)
+{
+	const char *slash = strrchr(repository, '/');
+
+	return rg_pool_copy(pool, repository, slash ? (size_t)(slash - repository) : 0);
+}
+
+const char *rg_backend_key(const char *key)
+{
+	return rg_text_is(key, "assume_role.role_arn") ? "role_arn" : key;
+}

@@ -1,0 +1,112 @@
+/* The rules files, parsed. */
+#ifndef RG_RULES_H
+#define RG_RULES_H
+
+#include "loader/base/map.h"
+#include "loader/site.h"
+#include "loader/stack.h"
+#include "module/action.h"
+
+#define RG_MAX_RULES_SIZE (16 * RG_MIB) /* all files together */
+
+/* A name tied to its numeric id, since a deleted name can be registered again by a stranger. */
+struct rg_pin {
+	struct rg_spot spot;
+	const char *name;
+	const char *id;
+	bool no_fork_secrets;
+};
+
+enum rg_test {
+	RG_TEST_REPOSITORY,
+	RG_TEST_ORIGIN,
+	RG_TEST_EVENT,
+	RG_TEST_BRANCH,
+	RG_TEST_TAG,
+	RG_TEST_BASE_BRANCH,
+	RG_TEST_ENVIRONMENT,
+	RG_TEST_WORKFLOW,
+	RG_TEST_WORKFLOW_SHA,
+	RG_TEST_ACTOR,
+	RG_TEST_CLAIM,
+	RG_TESTS,
+};
+
+struct rg_condition {
+	struct rg_spot spot;
+	enum rg_test test;
+	const char *label; /* "branch", or "claim ref_protected" */
+	const char *fact;
+	struct rg_list values; /* globs; empty for the waiver `any` */
+};
+
+struct rg_rule {
+	struct rg_spot spot;
+	unsigned actions;	/* a bit for each rg_action, implied ones included */
+	enum rg_tier tier;	/* the highest role among them */
+	unsigned tests;		/* a bit for each rg_test that was written */
+	struct rg_list targets; /* globs */
+	struct rg_condition *conditions;
+	size_t count;
+};
+
+struct rg_backend {
+	struct rg_spot spot;
+	const char *type;	  /* NULL if there is no such line, or for `backend any` */
+	struct rg_pairs settings; /* a key may have several globs */
+};
+
+enum rg_sameness {
+	RG_SAME_RUN,
+	RG_SAME_COMMIT,
+	RG_SAME_FILES,
+};
+
+struct rg_target {
+	const char *name;
+	struct rg_spot spot;
+	const char *repository;
+	struct rg_spot repository_spot;
+	struct rg_list directories; /* globs; empty for any */
+	struct rg_list workspaces;  /* globs */
+	struct rg_backend backend;
+	struct rg_roles roles[RG_TIERS];
+	bool shared_role;
+	struct rg_list keep_env;
+
+	/* Which saved plans may be applied. */
+	int64_t max_age;
+	enum rg_sameness same;
+	struct rg_list sealed_by;
+	struct rg_list ignore;
+};
+
+struct rg_rules {
+	struct rg_map owners;	    /* to struct rg_pin */
+	struct rg_map repositories; /* the same */
+	struct rg_target *targets;  /* sorted by name once all files are read */
+	size_t target_count;
+	struct rg_rule *rules;
+	size_t rule_count;
+};
+
+/* Reads `rules` and the files in rules.d, and reports every error. */
+void rg_rules_load(struct rg_rules *rules, const struct rg_site *site, struct rg_report *report);
+
+/* The two steps of that: any number of files, then what can only be checked across them. */
+void rg_rules_parse(struct rg_rules *rules, struct rg_report *report, const char *file,
+		    const char *data, size_t size);
+void rg_rules_link(struct rg_rules *rules, struct rg_report *report);
+
+/* The first target whose name matches, of that repository unless it is NULL. */
+RG_MUST_USE const struct rg_target *rg_rules_find_target(const struct rg_rules *rules,
+							 const char *glob, const char *repository);
+/* Says that no target has such a name, and which one may have been meant. */
+RG_MUST_USE const char *rg_rules_no_target(struct rg_pool *pool, const struct rg_rules *rules,
+					   const char *glob);
+/* What precedes the last "/", or "". */
+RG_MUST_USE char *rg_repository_owner(struct rg_pool *pool, const char *repository);
+/* Terraform moved role_arn into assume_role; rules and backends may use either name. */
+RG_MUST_USE const char *rg_backend_key(const char *key);
+
+#endif

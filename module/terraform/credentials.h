@@ -1,0 +1,12 @@
+/* Hands what the issuers produced to Terraform. */
+#ifndef RG_TERRAFORM_CREDENTIALS_H
+#define RG_TERRAFORM_CREDENTIALS_H
+
+#include "module/terraform/environment.h"
+
+/* Sets each env.NAME. Each file.NAME lives in memory until this process ends. NULL, or a failure.
+ */
+RG_MUST_USE const char *rg_credentials_deliver(struct rg_environment *environment,
+					       const struct rg_facts *credentials);
+
+#endif

@@ -1,0 +1,23 @@
+/* The folder that Terraform will work in, as Terraform will find it. */
+#ifndef RG_TERRAFORM_FOLDER_H
+#define RG_TERRAFORM_FOLDER_H
+
+#include "module/terraform/invocation.h"
+
+struct rg_folder {
+	const char *path;      /* absolute, without links */
+	const char *directory; /* from the root of the repository, or NULL outside one */
+	const char *workspace;
+	const char *backend;	  /* the type that init recorded, or NULL */
+	struct rg_pairs settings; /* that it recorded, as from rg_settings_from_json */
+};
+
+/* Returns NULL, or what is wrong. */
+RG_MUST_USE const char *rg_folder_read(struct rg_pool *pool, struct rg_folder *folder,
+				       const struct rg_invocation *invocation,
+				       const struct rg_pairs *variables);
+/* A path that Terraform was given, as an absolute one. */
+RG_MUST_USE const char *rg_folder_path(struct rg_pool *pool, const struct rg_folder *folder,
+				       const char *path);
+
+#endif

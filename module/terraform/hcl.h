@@ -1,0 +1,16 @@
+/*
+ * The part of HCL that a -backend-config holds: literals, objects, lists and blocks. Anything that
+ * would have to be evaluated is refused, so no setting can hide in it.
+ */
+#ifndef RG_TERRAFORM_HCL_H
+#define RG_TERRAFORM_HCL_H
+
+#include "loader/base/list.h"
+
+/* Both add flat settings, and return NULL or a flaw that quotes none of the text. */
+RG_MUST_USE const char *rg_hcl_parse_file(struct rg_pool *pool, const char *text,
+					  struct rg_pairs *settings);
+RG_MUST_USE const char *rg_hcl_parse_value(struct rg_pool *pool, const char *key, const char *text,
+					   struct rg_pairs *settings);
+
+#endif

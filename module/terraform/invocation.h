@@ -1,0 +1,35 @@
+/*
+ * A call of Terraform, understood. The program never sees the caller's words: it is given a
+ * canonical argv built from this, so it cannot read them differently than the decision did.
+ */
+#ifndef RG_TERRAFORM_INVOCATION_H
+#define RG_TERRAFORM_INVOCATION_H
+
+#include "loader/base/list.h"
+#include "module/terraform/subcommands.h"
+
+struct rg_invocation {
+	enum rg_product product;
+	const struct rg_subcommand *subcommand;
+	const char *chdir;     /* or NULL */
+	struct rg_pairs flags; /* in order, without dashes; a boolean is "true" or "false" */
+	struct rg_list operands;
+	bool help;
+};
+
+/* Folds in TF_CLI_ARGS*. Returns NULL, or why the call is refused; that never quotes a value. */
+RG_MUST_USE const char *rg_invocation_parse(struct rg_pool *pool, struct rg_invocation *invocation,
+					    const char *const *arguments,
+					    const struct rg_pairs *variables);
+/* With the product's name first. */
+RG_MUST_USE struct rg_list rg_invocation_argv(struct rg_pool *pool,
+					      const struct rg_invocation *invocation);
+
+RG_MUST_USE bool rg_invocation_is(const struct rg_invocation *invocation, const char *subcommand);
+/* The flag's last value, which is the one that counts, or NULL. */
+RG_MUST_USE const char *rg_invocation_flag(const struct rg_invocation *invocation,
+					   const char *name);
+RG_MUST_USE bool rg_invocation_sets(const struct rg_invocation *invocation, const char *name);
+RG_MUST_USE bool rg_invocation_clears(const struct rg_invocation *invocation, const char *name);
+
+#endif

@@ -1,0 +1,206 @@
+#include "module/terraform/place.h"
+
+#include <string.h>
+
+#include "loader/base/file.h"
+#include "loader/base/keyword.h"
+#include "loader/base/text.h"
+#include "module/terraform/hcl.h"
+#include "module/terraform/settings.h"
+
+struct survey {
+	struct rg_pool *pool;
+	struct rg_request *request;
+	const struct rg_folder *folder;
+	struct rg_place *place;
+};
+
+/* Variables that move a backend from outside its configuration. */
+static const struct {
+	const char *variable;
+	const char *backend;
+	const char *key;
+} movers[] = {
+	{ "TF_HTTP_ADDRESS", "http", "address" },
+	{ "TF_HTTP_LOCK_ADDRESS", "http", "lock_address" },
+	{ "TF_HTTP_UNLOCK_ADDRESS", "http", "unlock_address" },
+	{ "AWS_ENDPOINT_URL", "s3", "endpoints.s3" },
+	{ "AWS_ENDPOINT_URL_S3", "s3", "endpoints.s3" },
+	{ "AWS_S3_ENDPOINT", "s3", "endpoints.s3" },
+	{ "GOOGLE_STORAGE_CUSTOM_ENDPOINT", "gcs", "storage_custom_endpoint" },
+	{ "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT", "gcs", "storage_custom_endpoint" },
+	{ "CONSUL_HTTP_ADDR", "consul", "address" },
+	{ "KUBE_NAMESPACE", "kubernetes", "namespace" },
+	{ "PG_CONN_STR", "pg", "conn_str" },
+	{ "PG_SCHEMA_NAME", "pg", "schema_name" },
+	{ "PG_TABLE_NAME", "pg", "table_name" },
+	{ "TF_CLOUD_HOSTNAME", "cloud", "hostname" },
+	{ "TF_CLOUD_ORGANIZATION", "cloud", "organization" },
+};
+
+static struct rg_setting *add(struct survey *survey, struct rg_pair pair, const char *source)
+{
+	struct rg_setting *setting =
+		RG_APPEND(survey->pool, survey->place->settings, survey->place->count);
+
+	*setting = (struct rg_setting){
+		.key = rg_backend_key(pair.key),
+		.value = pair.value,
+		.source = source,
+		.secret = rg_setting_is_credential(&pair),
+	};
+	return setting;
+}
+
+RG_PRINTF(2, 3) static void object(struct survey *survey, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	rg_list_add(survey->pool, &survey->request->objections,
+		    rg_pool_vformat(survey->pool, format, arguments));
+	va_end(arguments);
+}
+
+/* Terraform copies these into every plan, and prefers them to the role's credentials. */
+static void add_guarded(struct survey *survey, const struct rg_pairs *settings, const char *source)
+{
+	for (size_t i = 0; i < settings->count; i++) {
+		struct rg_setting *setting = add(survey, settings->at[i], source);
+
+		setting->must_name = rg_setting_is_identity(&settings->at[i]);
+		if (setting->secret)
+			object(survey,
+			       "%s sets %s, a credential that Terraform stores in plans and uses "
+			       "instead of the role; pass it by environment, if at all",
+			       source, settings->at[i].key);
+	}
+}
+
+static const char *parse_config_file(struct survey *survey, const char *name,
+				     struct rg_pairs *settings)
+{
+	struct rg_pool *pool = survey->pool;
+	const struct rg_file file = rg_file_read(pool, rg_folder_path(pool, survey->folder, name),
+						 RG_MAX_SETTINGS_SIZE);
+	const char *problem = NULL;
+	json_t *document;
+
+	if (!file.data)
+		return rg_pool_format(pool, "cannot be read: %s", file.problem);
+	if (strlen(file.data) != file.size)
+		return "holds NUL bytes";
+	if (!rg_text_before(pool, name, ".json"))
+		return rg_hcl_parse_file(pool, file.data, settings);
+	document = rg_json_parse(pool, file.data, file.size, &problem);
+	if (document)
+		problem = rg_settings_from_json(pool, document, settings);
+	json_decref(document);
+	return problem;
+}
+
+/* As in Terraform: a file unless it holds "=", and then literal text unless the key is an object.
+ */
+static void add_backend_config(struct survey *survey, const char *argument)
+{
+	static const char *const objects[] = { "assume_role", "assume_role_with_web_identity",
+					       "endpoints",   "exec",
+					       "headers",     "workspaces" };
+	const char *source = "-backend-config";
+	struct rg_pairs settings = { 0 };
+	const char *problem = NULL;
+	struct rg_pair pair;
+
+	if (!strchr(argument, '=')) {
+		source = rg_pool_format(survey->pool, "-backend-config=%s", argument);
+		problem = parse_config_file(survey, argument, &settings);
+	} else if (!rg_pair_parse(survey->pool, argument, &pair)) {
+		problem = "has no key before its =";
+	} else if (rg_keyword_find(RG_KEYWORDS(objects), rg_text_trim(survey->pool, pair.key))) {
+		problem = rg_hcl_parse_value(survey->pool, rg_text_trim(survey->pool, pair.key),
+					     pair.value, &settings);
+	} else if (*pair.value) {
+		rg_pairs_add(survey->pool, &settings, rg_text_trim(survey->pool, pair.key),
+			     pair.value);
+	}
+	if (problem)
+		object(survey, "%s %s, so it cannot be checked for credentials", source, problem);
+	add_guarded(survey, &settings, source);
+}
+
+static void add_flags(struct survey *survey, const struct rg_invocation *invocation)
+{
+	const bool imports_state = rg_invocation_is(invocation, "workspace new");
+
+	for (size_t i = 0; i < invocation->flags.count; i++) {
+		const struct rg_pair *flag = &invocation->flags.at[i];
+		const bool moves_state = rg_text_is(flag->key, "state-out") ||
+					 (rg_text_is(flag->key, "state") && !imports_state &&
+					  !rg_invocation_is(invocation, "show"));
+
+		if (rg_text_is(flag->key, "backend-config") && *flag->value)
+			add_backend_config(survey, flag->value);
+		else if (moves_state)
+			add(survey, (struct rg_pair){ "path", flag->value },
+			    rg_pool_format(survey->pool, "-%s", flag->key))
+				->backend = "local";
+	}
+}
+
+static void add_variables(struct survey *survey)
+{
+	for (size_t i = 0; i < RG_COUNT(movers); i++) {
+		const char *value = rg_pairs_get(&survey->request->variables, movers[i].variable);
+
+		if (value && *value)
+			add(survey, (struct rg_pair){ movers[i].key, value }, movers[i].variable)
+				->backend = movers[i].backend;
+	}
+}
+
+/* A folder without a record keeps its state in a local file. */
+static void add_record(struct survey *survey)
+{
+	const struct rg_folder *folder = survey->folder;
+	struct rg_place *place = survey->place;
+	const char *source = "the folder's backend";
+
+	place->backend = folder->backend ? folder->backend : place->complete ? "local" : NULL;
+	if (place->complete)
+		add_guarded(survey, &folder->settings, source);
+	for (size_t i = 0; !place->complete && i < folder->settings.count; i++)
+		add(survey, folder->settings.at[i], source);
+	if (rg_text_is(place->backend, "local") && !rg_pairs_get(&folder->settings, "path"))
+		add(survey, (struct rg_pair){ "path", "terraform.tfstate" }, source);
+}
+
+/* Whether init will put the configuration's backend, which is not known yet, in the record's place.
+ */
+static bool replaces_record(const struct rg_invocation *invocation, enum rg_action action)
+{
+	return rg_invocation_is(invocation, "init") && action == RG_READ &&
+	       !rg_invocation_clears(invocation, "backend");
+}
+
+void rg_place_describe(struct rg_pool *pool, struct rg_request *request,
+		       const struct rg_invocation *invocation, const struct rg_folder *folder)
+{
+	struct survey survey = { pool, request, folder,
+				 rg_pool_alloc(pool, 1, sizeof(*survey.place)) };
+	const char *choice = rg_pairs_get(&request->variables, "RUNNERGATE_TARGET");
+
+	*survey.place = (struct rg_place){
+		.directory = folder->directory ? folder->directory : folder->path,
+		.workspace = folder->workspace,
+		.any_workspace = request->action == RG_READ &&
+				 (invocation->subcommand->traits & RG_ANY_WORKSPACE),
+		.complete = request->action == RG_DIRECT_APPLY || request->action == RG_SURGERY,
+		.choice = choice && *choice ? choice : NULL,
+	};
+	if (!replaces_record(invocation, request->action))
+		add_record(&survey);
+	add_flags(&survey, invocation);
+	add_variables(&survey);
+	if (rg_actions[request->action].tier != RG_NO_ROLE)
+		request->place = survey.place;
+}

@@ -1,0 +1,11 @@
+/* Splits a TF_CLI_ARGS variable as Terraform would. */
+#ifndef RG_TERRAFORM_SHELLWORDS_H
+#define RG_TERRAFORM_SHELLWORDS_H
+
+#include "loader/base/list.h"
+
+/* Returns NULL, or what is wrong. Refuses what Terraform would silently drop or misread. */
+RG_MUST_USE const char *rg_shellwords_split(struct rg_pool *pool, const char *text,
+					    struct rg_list *words);
+
+#endif

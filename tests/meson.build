@@ -1,0 +1,35 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+units = {
+  'child': [],
+  'hcl': [],
+  'jws': [oidc_sources, oidc_dependencies],
+  'lexer': [],
+  'text': [],
+  'trust': [],
+}
+foreach name, extra : units
+  test(
+    name,
+    executable(
+      'test_' + name,
+      'unit' / name + '.c',
+      extra.get(0, []),
+      dependencies: [module, cmocka, extra.get(1, [])],
+    ),
+    env: {'RG_TEST_DATA': meson.project_source_root() / '..' / 'shared' / 'data'},
+  )
+endforeach
+
+# Like anyone's plugins, these see the public header alone.
+foreach name : ['probe', 'quitter', 'future', 'lender', 'not-actor']
+  shared_module(
+    name,
+    'plugins' / name + '.c',
+    name_prefix: '',
+    include_directories: include_directories('../loader/include'),
+  )
+endforeach
