@@ -15,8 +15,9 @@
 #include "loader/base/clock.h"
 #include "loader/base/file.h"
 
-#define REPLY_FD 3 /* fixed, so that a child's child does not inherit the outer one */
 #define RETURNED '\0'
+
+static int reply_fd = -1; /* in a child, the pipe to its parent */
 
 struct watch {
 	pid_t pid;
@@ -34,7 +35,7 @@ void rg_child_post(struct rg_buf *outbox, char kind, const char *name, const cha
 
 void rg_child_flush(struct rg_buf *outbox)
 {
-	if (!rg_file_write_all(REPLY_FD, outbox->data, outbox->size))
+	if (!rg_file_write_all(reply_fd, outbox->data, outbox->size))
 		_exit(EXIT_FAILURE);
 	outbox->size = 0;
 }
@@ -43,9 +44,10 @@ static bool detach(pid_t parent, int reply, const sigset_t *mask)
 {
 	const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
+	close(reply_fd); /* a child's child must not answer for it */
+	reply_fd = reply;
 	return null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
-	       dup2(null, STDERR_FILENO) >= 0 && dup2(reply, REPLY_FD) >= 0 &&
-	       fcntl(REPLY_FD, F_SETFD, FD_CLOEXEC) == 0 && setpgid(0, 0) == 0 &&
+	       dup2(null, STDERR_FILENO) >= 0 && setpgid(0, 0) == 0 &&
 	       prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
 	       getppid() == parent && sigprocmask(SIG_SETMASK, mask, NULL) == 0;
 }

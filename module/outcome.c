@@ -89,9 +89,9 @@ const char *rg_outcome_text(struct rg_pool *pool, const struct rg_decision *deci
 	for (size_t i = 0; i < warnings.count; i++)
 		add_line(&text, "runnergate: warning: %s", warnings.at[i]);
 	if (decision->verdict == RG_PASS)
-		add_line(&text, "runnergate: allowed: %s by %s%s", describe(pool, decision),
+		add_line(&text, "runnergate: allowed: %s [%s%s]", describe(pool, decision),
 			 rg_spot_text(pool, decision->rule->spot),
-			 role ? rg_pool_format(pool, ", with the %s role", role) : "");
+			 role ? rg_pool_format(pool, ", %s role", role) : "");
 	else
 		add_line(&text, "runnergate: %s: %s",
 			 decision->verdict == RG_DENY ? "denied" : "could not decide",

@@ -1,0 +1,68 @@
+import os
+import pathlib
+import tempfile
+
+import pytest
+
+from support import needs, sandbox
+from support.gate import Gate
+from support.github import GitHub
+from support.server import Server
+
+os.umask(0o022)
+
+
+def public_folder():
+    """Unlike pytest's own, so that a test can run runnergate as another user."""
+    with tempfile.TemporaryDirectory(prefix="runnergate-") as name:
+        os.chmod(name, 0o755)
+        yield pathlib.Path(name).resolve()
+
+
+@pytest.fixture(scope="session")
+def build():
+    return pathlib.Path(os.environ.get("RG_BUILD", needs.ROOT / "build" / "default")).resolve()
+
+
+@pytest.fixture(scope="session")
+def home(build):
+    for folder in public_folder():
+        sandbox.copy_build(build, folder)
+        yield folder
+
+
+@pytest.fixture
+def folder():
+    yield from public_folder()
+
+
+@pytest.fixture
+def proxy():
+    with Server() as server:
+        yield server
+    assert not server.requests, "something tried to reach the network"
+
+
+@pytest.fixture
+def github():
+    with GitHub() as server:
+        yield server
+
+
+@pytest.fixture
+def gate(home, folder, github, proxy):
+    # Plugins have no standard error, so the sanitizers report to files.
+    reports = folder / "sanitizers"
+    reports.mkdir()
+    reports.chmod(0o1777)
+    options = f"log_path={reports}/report:halt_on_error=1:exitcode=99"
+    environment = sandbox.environment(folder, proxy.url)
+    environment.update(ASAN_OPTIONS=options, UBSAN_OPTIONS=options)
+    yield Gate(home, folder, github, environment)
+    assert not "".join(path.read_text() for path in reports.iterdir())
+
+
+@pytest.fixture(params=["terraform", "tofu"])
+def product(request):
+    """The real program."""
+    return needs.tool(request.param)

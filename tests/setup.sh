@@ -1,0 +1,67 @@
+# shellcheck shell=sh
+# Sourced by tests/run, tests/bench/run, .ci/run and packaging/demo, in the repository's root.
+
+umask 022
+# shellcheck disable=SC2034 # for the scripts that source this
+python=/usr/bin/python3 # the one that sees Debian's modules
+export PYTHONDONTWRITEBYTECODE=1
+export PYTHONPATH="$PWD/tests"
+
+# need_packages NAME...: installs those of these Debian packages that are missing.
+need_packages() {
+	if ! command -v apt-get >/dev/null; then
+		echo "This is not Debian, so make sure that you have the equivalents of: $*" >&2
+		return
+	fi
+	missing=
+	for package; do
+		[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+			missing="$missing $package"
+	done
+	[ -n "$missing" ] || return 0
+	echo "Installing$missing"
+	set -- env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0
+	[ "$(id -u)" -eq 0 ] || set -- sudo "$@"
+	"$@" update
+	# shellcheck disable=SC2086 # a list of words
+	"$@" install -y --no-install-recommends $missing >/dev/null
+}
+
+# from_conda FOLDER PACKAGE...: installs them into build/tools/FOLDER, or says how to.
+from_conda() {
+	prefix=$PWD/build/tools/$1
+	shift
+	[ ! -e "$prefix/.complete" ] || return 0
+	if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+		echo "Missing: $*. Put it on PATH, or install micromamba, mamba or conda," \
+			"which will get it from conda-forge. What needs it is skipped." >&2
+		return
+	fi
+	echo "Installing $* from conda-forge"
+	rm -rf "$prefix"
+	"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+	touch "$prefix/.complete"
+}
+
+# need_program PROGRAM PACKAGE: from PATH, or else from conda-forge.
+need_program() {
+	command -v "$1" >/dev/null && return
+	from_conda "$1" "$2"
+	PATH=$PATH:$PWD/build/tools/$1/bin
+}
+
+# build FOLDER [MESON OPTION...]
+build() {
+	folder=$1
+	shift
+	need_packages gcc libc6-dev meson ninja-build pkg-config ca-certificates curl \
+		libcmocka-dev libcurl4-openssl-dev libexpat1-dev libjansson-dev libjwt-dev \
+		libssl-dev python3-cryptography
+	echo "Building in $folder"
+	mkdir -p "$folder"
+	[ ! -e "$folder/build.ninja" ] || set -- --reconfigure "$@"
+	if ! { meson setup "$@" "$folder" && ninja -C "$folder"; } >"$folder/log" 2>&1; then
+		cat "$folder/log" >&2
+		return 1
+	fi
+}

@@ -1,0 +1,41 @@
+"""Takes Terraform's place, to show what the wrapper hands over: prints it all as JSON."""
+
+import json
+import os
+import pathlib
+import signal
+import sys
+
+
+def count_signals():
+    """Lists the signals that arrive until standard input ends."""
+    seen = []
+
+    def note(number, _):
+        seen.append(number)
+        os.write(1, b"got one\n")
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, note)
+    os.write(1, b"ready\n")
+    sys.stdin.read()
+    return seen
+
+
+def main():
+    entries = pathlib.Path("/proc/self/environ").read_bytes().decode().split("\0")
+    report = {"argv": sys.argv[1:], "env": dict(entry.split("=", 1) for entry in entries if entry)}
+    report["fds"] = sorted(os.listdir("/proc/self/fd"))
+    if "LENDER_FILE" in os.environ:
+        config = pathlib.Path(os.environ["LENDER_FILE"]).read_text()
+        report["lent"] = pathlib.Path(config.removeprefix("key=")).read_text()
+    if "RECORDER_WAIT" in os.environ:
+        report["signals"] = count_signals()
+    print(json.dumps(report))
+    status = int(os.environ.get("RECORDER_STATUS", 0))
+    if status < 0:
+        os.kill(os.getpid(), -status)
+    sys.exit(status)
+
+
+main()
