@@ -68,6 +68,8 @@ struct rg_answer rg_answer_read(struct rg_pool *pool, const struct rg_reply *rep
 			rg_list_add(pool, &answer.reasons, message->value);
 		else if (message->kind == RG_SENT_WARNING)
 			rg_list_add(pool, &answer.warnings, message->value);
+		else if (message->kind == RG_SENT_TOKEN)
+			answer.token = message->value;
 		else if (message->kind == RG_SENT_VERDICT && i + 1 == reply->count)
 			read_verdict(&answer, message->value);
 		else
@@ -78,4 +80,23 @@ struct rg_answer rg_answer_read(struct rg_pool *pool, const struct rg_reply *rep
 	if (answer.fault)
 		answer.verdict = RG_ERROR;
 	return answer;
+}
+
+void rg_answer_report(const struct rg_answer *answer, const struct rg_line *line,
+		      enum rg_weight weight, struct rg_report *report)
+{
+	const char *aside = weight == RG_REFUSAL ? "" : " (not counted)";
+
+	for (size_t i = 0; i < answer->warnings.count; i++)
+		rg_report_add(report, RG_WARNING, line->spot, line->name, "%s",
+			      answer->warnings.at[i]);
+	for (size_t i = 0; i < answer->reasons.count; i++)
+		rg_report_add(report, weight, line->spot, line->name, "%s%s", answer->reasons.at[i],
+			      aside);
+	if (answer->fault)
+		rg_report_add(report, weight, line->spot, line->name, "the plugin %s",
+			      answer->fault);
+	else if (answer->verdict != RG_PASS && answer->reasons.count == 0)
+		rg_report_add(report, weight, line->spot, line->name,
+			      "the plugin refused and gave no reason%s", aside);
 }

@@ -13,6 +13,8 @@ enum rg_message_kind {
 	RG_SENT_WARNING = 'w', /* the same */
 	RG_SENT_VERDICT = 'v', /* the value is its number; the last message of a line */
 
+	RG_SENT_TOKEN = 't', /* from an errand only; the value is the token */
+
 	/* From an inspection only. */
 	RG_SENT_ROLE = 'R',    /* what follows is about the role with this index */
 	RG_SENT_CONCEAL = 'C', /* the value is a glob */
@@ -26,10 +28,14 @@ struct rg_answer {
 	struct rg_list reasons;
 	struct rg_list warnings;
 	struct rg_facts facts;
+	const char *token;
 };
 
 void rg_answer_post_notes(struct rg_buf *outbox, const struct rg_report *notes);
 void rg_answer_post_verdict(struct rg_buf *outbox, rg_verdict verdict);
+/* Reports the warnings, and with this weight the reasons. */
+void rg_answer_report(const struct rg_answer *answer, const struct rg_line *line,
+		      enum rg_weight weight, struct rg_report *report);
 /* The child is not believed: its verdict and the names of its facts are checked here. */
 RG_MUST_USE struct rg_answer rg_answer_read(struct rg_pool *pool, const struct rg_reply *reply,
 					    enum rg_phase phase);

@@ -8,22 +8,29 @@
 #include "loader/redact.h"
 #include "loader/services.h"
 
-bool rg_call_is_proxy_variable(const char *name)
+struct rg_pairs rg_call_proxy_variables(struct rg_pool *pool, const struct rg_pairs *variables)
 {
 	static const char *const names[] = { "https_proxy", "all_proxy", "no_proxy" };
+	struct rg_pairs found = { 0 };
 
-	return rg_keyword_find(RG_KEYWORDS(names), name) != NULL;
+	for (size_t i = 0; i < variables->count; i++)
+		if (rg_keyword_find(RG_KEYWORDS(names), variables->at[i].key))
+			rg_pairs_add(pool, &found, variables->at[i].key, variables->at[i].value);
+	return found;
 }
 
 /* OPENSSL_CONF would load the job's code, and SSLKEYLOGFILE would write secrets to the disk. */
 void rg_call_clear_environment(const struct rg_pairs *variables)
 {
+	struct rg_pool pool = { 0 };
+	const struct rg_pairs kept = rg_call_proxy_variables(&pool, variables);
+
 	if (clearenv() != 0)
 		rg_pool_exhausted();
-	for (size_t i = 0; i < variables->count; i++)
-		if (rg_call_is_proxy_variable(variables->at[i].key) &&
-		    setenv(variables->at[i].key, variables->at[i].value, 0) != 0)
+	for (size_t i = 0; i < kept.count; i++)
+		if (setenv(kept.at[i].key, kept.at[i].value, 0) != 0)
 			rg_pool_exhausted();
+	rg_pool_release(&pool);
 }
 
 bool rg_call_open(struct rg_session *session)
@@ -64,6 +71,14 @@ rg_verdict rg_call_close(struct rg_session *session, rg_verdict returned)
 	return returned == RG_PASS ? session->said : returned;
 }
 
+void rg_call_answer_with(struct rg_session *session, rg_verdict returned)
+{
+	const rg_verdict verdict = rg_call_close(session, returned);
+
+	rg_answer_post_notes(session->outbox, &session->notes);
+	rg_answer_post_verdict(session->outbox, verdict);
+}
+
 void rg_call_answer(const struct rg_run *run, const struct rg_line *line,
 		    const struct rg_role *role, int64_t deadline, struct rg_buf *outbox)
 {
@@ -81,7 +96,5 @@ void rg_call_answer(const struct rg_run *run, const struct rg_line *line,
 	rg_call_clear_environment(&run->variables);
 	if (rg_call_open(&session))
 		verdict = rg_phase_callback(line->phase, session.plugin)(&session.call);
-	verdict = rg_call_close(&session, verdict);
-	rg_answer_post_notes(outbox, &session.notes);
-	rg_answer_post_verdict(outbox, verdict);
+	rg_call_answer_with(&session, verdict);
 }

@@ -10,6 +10,7 @@ enum rg_purpose {
 	RG_FOR_VALIDATE,
 	RG_FOR_PHASE,
 	RG_FOR_TOKEN,
+	RG_FOR_REFRESH,
 };
 
 /* What stands behind the struct rg_call that a plugin is given. */
@@ -36,11 +37,14 @@ RG_MUST_USE bool rg_call_open(struct rg_session *session);
 /* The verdict that counts, given what the callback returned and what it said before. */
 RG_MUST_USE rg_verdict rg_call_close(struct rg_session *session, rg_verdict returned);
 
+/* Closes the session, and posts its notes and its verdict. */
+void rg_call_answer_with(struct rg_session *session, rg_verdict returned);
 /* Calls the line's phase callback and posts the whole answer. */
 void rg_call_answer(const struct rg_run *run, const struct rg_line *line,
 		    const struct rg_role *role, int64_t deadline, struct rg_buf *outbox);
 /* Empties the environment, which the job chose, of all but the proxy settings. */
 void rg_call_clear_environment(const struct rg_pairs *variables);
-RG_MUST_USE bool rg_call_is_proxy_variable(const char *name);
+RG_MUST_USE struct rg_pairs rg_call_proxy_variables(struct rg_pool *pool,
+						    const struct rg_pairs *variables);
 
 #endif

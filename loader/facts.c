@@ -1,5 +1,6 @@
 #include "loader/facts.h"
 
+#include "loader/base/claims.h"
 #include "loader/base/text.h"
 
 static struct rg_fact *provide(struct rg_facts *facts, const char *name, bool listed)
@@ -44,15 +45,24 @@ void rg_facts_add(struct rg_facts *facts, const char *name, const char *value)
 	rg_list_add(facts->pool, &provide(facts, name, true)->values, value);
 }
 
-void rg_facts_copy(struct rg_facts *facts, const struct rg_facts *from)
+static void take(void *facts, const char *name, const char *value, bool listed)
+{
+	(listed ? rg_facts_add : rg_facts_set)(facts, name, value);
+}
+
+void rg_facts_copy(struct rg_facts *facts, const struct rg_facts *from, const char *prefix)
 {
 	for (size_t i = 0; i < from->names.count; i++) {
-		const struct rg_fact *original = rg_facts_find(from, from->names.at[i]);
-		struct rg_fact *copy = provide(facts, original->name, original->listed);
+		const struct rg_fact *fact = rg_facts_find(from, from->names.at[i]);
 
-		for (size_t j = 0; j < original->values.count; j++)
-			rg_list_add(facts->pool, &copy->values, original->values.at[j]);
+		for (size_t j = 0; rg_text_after(fact->name, prefix) && j < fact->values.count; j++)
+			take(facts, fact->name, fact->values.at[j], fact->listed);
 	}
+}
+
+void rg_facts_from_json(struct rg_facts *facts, const char *prefix, json_t *object)
+{
+	rg_claims_flatten(facts->pool, prefix, object, take, facts);
 }
 
 const struct rg_fact *rg_facts_find(const struct rg_facts *facts, const char *name)
@@ -72,4 +82,20 @@ const char *rg_facts_one(const struct rg_facts *facts, const char *name)
 	const struct rg_fact *fact = rg_facts_find(facts, name);
 
 	return fact && fact->values.count == 1 ? fact->values.at[0] : NULL;
+}
+
+json_t *rg_facts_to_json(const struct rg_facts *facts, const char *prefix)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < facts->names.count; i++) {
+		const struct rg_fact *fact = rg_facts_find(facts, facts->names.at[i]);
+		const char *key = rg_text_after(fact->name, prefix);
+
+		if (key)
+			rg_json_put(object, key,
+				    fact->listed ? rg_json_from_list(&fact->values)
+						 : rg_json_from_text(fact->values.at[0]));
+	}
+	return object;
 }

@@ -17,6 +17,11 @@
 #define FIRST_PAUSE_MS 100
 #define MAX_PAUSE_MS 4000
 
+/* Plugins allocate it. Once it grows, copy only as much of it as the plugin's level has. */
+_Static_assert(sizeof(struct rg_http_request) ==
+		       offsetof(struct rg_http_request, transient) + sizeof(void *),
+	       "rg_fetch would read past an older plugin's request");
+
 struct download {
 	struct rg_buf body;
 	size_t limit;
@@ -79,13 +84,13 @@ static struct rg_http_response exchange(struct rg_pool *pool, const struct rg_tr
 	return response;
 }
 
-static bool is_transient(const struct rg_transfer *transfer,
+static bool is_transient(struct rg_call *call, const struct rg_transfer *transfer,
 			 const struct rg_http_response *response)
 {
 	if (!response->problem || response->status == 0)
 		return transfer->connection_failed;
 	return response->status == 429 || response->status / 100 == 5 ||
-	       (transfer->request->transient && transfer->request->transient(response));
+	       (transfer->request->transient && transfer->request->transient(call, response));
 }
 
 /* Doubling, with jitter so that a matrix of jobs does not come back in step. */
@@ -99,7 +104,8 @@ static int64_t pause_after(uint32_t attempt, int64_t retry_after)
 	return MAX(ceiling - chance % (ceiling / 2), MIN(retry_after, 3600) * 1000);
 }
 
-static struct rg_http_response persist(struct rg_pool *pool, const struct rg_transport *transport,
+static struct rg_http_response persist(struct rg_call *call, struct rg_pool *pool,
+				       const struct rg_transport *transport,
 				       const struct rg_http_request *request, int64_t deadline)
 {
 	for (uint32_t attempt = 1;; attempt++) {
@@ -112,7 +118,7 @@ static struct rg_http_response persist(struct rg_pool *pool, const struct rg_tra
 		const int64_t pause = pause_after(attempt, transfer.retry_after);
 		const struct timespec span = rg_clock_span(pause);
 
-		if (is_transient(&transfer, &response) && attempt < request->attempts &&
+		if (is_transient(call, &transfer, &response) && attempt < request->attempts &&
 		    rg_clock_ms() + pause + FIRST_PAUSE_MS < deadline) {
 			nanosleep(&span, NULL);
 			continue;
@@ -124,7 +130,8 @@ static struct rg_http_response persist(struct rg_pool *pool, const struct rg_tra
 	}
 }
 
-const struct rg_http_response *rg_fetch(struct rg_pool *pool, const struct rg_site *site,
+const struct rg_http_response *rg_fetch(struct rg_call *call, struct rg_pool *pool,
+					const struct rg_site *site,
 					const struct rg_http_request *given, int64_t deadline)
 {
 	struct rg_http_response *response = rg_pool_alloc(pool, 1, sizeof(*response));
@@ -140,6 +147,6 @@ const struct rg_http_response *rg_fetch(struct rg_pool *pool, const struct rg_si
 		transport = rg_site_load(pool, site, rg_pool_format(pool, "%s/http.so", site->home),
 					 RG_TRANSPORT_SYMBOL, &response->problem);
 	if (transport)
-		*response = persist(pool, transport, &request, deadline);
+		*response = persist(call, pool, transport, &request, deadline);
 	return response;
 }

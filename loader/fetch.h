@@ -7,7 +7,7 @@
 #include "loader/site.h"
 
 /* Only in a child. Never NULL. */
-RG_MUST_USE const struct rg_http_response *rg_fetch(struct rg_pool *pool,
+RG_MUST_USE const struct rg_http_response *rg_fetch(struct rg_call *call, struct rg_pool *pool,
 						    const struct rg_site *site,
 						    const struct rg_http_request *request,
 						    int64_t deadline);

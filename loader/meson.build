@@ -35,6 +35,7 @@ loader_sources = files(
   'answer.c',
   'call.c',
   'child.c',
+  'errand.c',
   'facts.c',
   'fetch.c',
   'inspect.c',

@@ -6,7 +6,7 @@
 
 #define RG_MAX_NOTE 2048
 
-/* Hides the known secrets and anything shaped like a JWT, then cuts to RG_MAX_NOTE bytes. */
+/* Hides the known secrets, JWTs and the keys in addresses, then cuts to RG_MAX_NOTE bytes. */
 RG_MUST_USE const char *rg_redact(struct rg_pool *pool, const char *text,
 				  const struct rg_list *secrets);
 

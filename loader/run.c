@@ -96,25 +96,19 @@ static enum rg_weight weigh(const struct step *step, bool alternative_passed)
 
 static void report_step(struct rg_report *report, const struct step *step, enum rg_weight weight)
 {
-	const struct rg_answer *answer = &step->answer;
 	const struct rg_line *line = step->line;
-	const char *aside = weight == RG_REFUSAL ? "" : " (not counted)";
 
 	rg_report_add(report, RG_TRACE, line->spot, line->name, "%s %s: %s",
 		      rg_phases[line->phase].name, rg_controls[line->control],
 		      passed(step) ? "passed" : "failed");
-	for (size_t i = 0; i < answer->warnings.count; i++)
-		rg_report_add(report, RG_WARNING, line->spot, line->name, "%s",
-			      answer->warnings.at[i]);
-	for (size_t i = 0; i < answer->reasons.count; i++)
-		rg_report_add(report, weight, line->spot, line->name, "%s%s", answer->reasons.at[i],
-			      aside);
-	if (answer->fault)
-		rg_report_add(report, weight, line->spot, line->name, "the plugin %s",
-			      answer->fault);
-	else if (!passed(step) && answer->reasons.count == 0)
-		rg_report_add(report, weight, line->spot, line->name,
-			      "the plugin refused and gave no reason%s", aside);
+	rg_answer_report(&step->answer, line, weight, report);
+}
+
+/* A line that was offered no token must not excuse another that was offered a bad one. */
+static bool is_passing_alternative(const struct step *step)
+{
+	return step->line->control == RG_CONTROL_SUFFICIENT && passed(step) &&
+	       (step->line->phase != RG_AUTHENTICATE || step->answer.facts.names.count > 0);
 }
 
 static bool keep_fact(struct rg_facts *kept, const struct rg_fact *fact)
@@ -154,8 +148,7 @@ rg_verdict rg_run_phase(struct rg_run *run, enum rg_phase phase)
 	rg_verdict verdict = RG_PASS;
 
 	for (size_t i = 0; i < steps.count; i++)
-		if (steps.at[i].line->control == RG_CONTROL_SUFFICIENT && passed(&steps.at[i]))
-			alternative_passed = true;
+		alternative_passed = alternative_passed || is_passing_alternative(&steps.at[i]);
 	for (size_t i = 0; i < steps.count; i++) {
 		const struct step *step = &steps.at[i];
 		const enum rg_weight weight = weigh(step, alternative_passed);

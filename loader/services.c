@@ -48,6 +48,13 @@ static const char *fact(struct rg_call *call, const char *name, size_t index)
 	return rg_facts_get(&session_of(call)->run->facts, name, index);
 }
 
+static bool fact_is_list(struct rg_call *call, const char *name)
+{
+	const struct rg_fact *found = rg_facts_find(&session_of(call)->run->facts, name);
+
+	return found && found->listed;
+}
+
 static const char *fact_name(struct rg_call *call, size_t index)
 {
 	const struct rg_list *names = &session_of(call)->run->facts.names;
@@ -156,7 +163,8 @@ static const struct rg_http_response *http(struct rg_call *call,
 {
 	struct rg_session *session = session_of(call);
 
-	return rg_fetch(session->pool, session->run->site, request, session->deadline - GRACE_MS);
+	return rg_fetch(call, session->pool, session->run->site, request,
+			session->deadline - GRACE_MS);
 }
 
 /* Calls the authenticating plugin in this process, and passes on what it said. */
@@ -217,6 +225,7 @@ const struct rg_call rg_services = {
 	.option = option,
 	.number = number,
 	.fact = fact,
+	.fact_is_list = fact_is_list,
 	.fact_name = fact_name,
 	.set = set,
 	.add = add,

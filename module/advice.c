@@ -24,6 +24,9 @@ static void advise_on_target(struct rg_config *config, const struct rg_target *t
 	if (target->backend.spot.file && !target->backend.type)
 		warn(config, target->backend.spot,
 		     "`backend any` lets the job choose which state the role works on");
+	if (rg_list_has(&target->keep_env, "*"))
+		warn(config, target->spot,
+		     "`keep-env *` lets Terraform mint tokens and use any credentials");
 	if (target->shared_role)
 		warn(config, target->spot,
 		     "`shared-role yes` lets whatever runs during a plan change the target");

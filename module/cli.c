@@ -1,6 +1,8 @@
 #include "module/cli.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sysexits.h>
 #include <unistd.h>
 
@@ -92,13 +94,15 @@ bool rg_cli_parse(struct rg_cli *cli, const struct rg_flag *flags, const char **
 	return true;
 }
 
-struct rg_pairs rg_cli_variables(const struct rg_cli *cli)
+void rg_cli_take_environment(struct rg_cli *cli)
 {
-	struct rg_pairs variables = { 0 };
 	struct rg_pair pair;
 
-	for (char **entry = environ; entry && *entry; entry++)
-		if (rg_pair_parse(cli->pool, *entry, &pair))
-			rg_pairs_add(cli->pool, &variables, pair.key, pair.value);
-	return variables;
+	for (char **entry = environ; entry && *entry; entry++) {
+		if (rg_pair_parse(cli->pool, rg_pool_string(cli->pool, *entry), &pair))
+			rg_pairs_add(cli->pool, &cli->variables, pair.key, pair.value);
+		explicit_bzero(*entry, strlen(*entry));
+	}
+	if (clearenv() != 0)
+		rg_pool_exhausted();
 }

@@ -7,6 +7,7 @@
 struct rg_cli {
 	struct rg_pool *pool;
 	const char *config; /* the folder */
+	struct rg_pairs variables;
 	const char *command;
 	const char *usage; /* what may follow the command */
 	char **arguments;  /* those that follow it, ending with NULL */
@@ -29,7 +30,10 @@ int rg_cli_misuse(const struct rg_cli *cli, const char *format, ...) RG_PRINTF(2
 /* One inert line on standard error. */
 void rg_cli_complain(const char *format, ...) RG_PRINTF(1, 2);
 
-/* This process's environment. */
-RG_MUST_USE struct rg_pairs rg_cli_variables(const struct rg_cli *cli);
+/*
+ * Moves the environment into `variables`. No library then obeys the job, and no child finds its
+ * tokens in our /proc entry.
+ */
+void rg_cli_take_environment(struct rg_cli *cli);
 
 #endif

@@ -11,6 +11,7 @@
 #include "loader/base/text.h"
 #include "loader/base/trust.h"
 #include "loader/inspect.h"
+#include "module/seal/key.h"
 
 #define STACK ((struct rg_spot){ "stack", 0 })
 
@@ -49,9 +50,19 @@ static bool load_stack(struct rg_config *config)
 	return file.data != NULL;
 }
 
+/* Start and validate have no target, and only a saved plan is approved or reviewed. */
+static bool can_meet(const struct rg_line *line, enum rg_action action)
+{
+	if (line->phase == RG_APPROVE || line->phase == RG_REVIEW)
+		return action == RG_APPLY || (action == RG_PLAN && line->phase == RG_REVIEW);
+	return rg_actions[action].tier != RG_NO_ROLE ||
+	       (line->phase != RG_ISSUE && line->targets.count == 0);
+}
+
 static void check_filters(struct rg_config *config, const struct rg_line *line)
 {
 	struct rg_pool *pool = config->report.pool;
+	bool can_run = line->actions.count == 0;
 	enum rg_action action;
 
 	for (size_t i = 0; i < line->actions.count; i++) {
@@ -59,7 +70,15 @@ static void check_filters(struct rg_config *config, const struct rg_line *line)
 
 		if (problem)
 			rg_report_error(&config->report, line->spot, "on=: %s", problem);
+		can_run = can_run || problem || can_meet(line, action);
 	}
+	if (!can_run)
+		rg_report_error(&config->report, line->spot,
+				"this line would never run: none of the actions in on= has %s; "
+				"change the filter",
+				line->phase == RG_AUTHORIZE || line->phase == RG_AUDIT
+					? "a target"
+					: "this phase");
 	for (size_t i = 0; i < line->targets.count; i++)
 		if (!rg_rules_find_target(&config->rules, line->targets.at[i], NULL))
 			rg_report_error(
@@ -123,12 +142,33 @@ static void check_role(struct rg_config *config, const struct rg_role *role)
 			role->plugin, role->plugin);
 }
 
+static void load_seal_key(struct rg_config *config)
+{
+	struct rg_seal_key *key = &config->rules.seal_key;
+	struct rg_pool *pool = config->report.pool;
+	struct rg_file file;
+
+	if (!key->variable)
+		return;
+	file = rg_trust_read(pool, config->site.owner, rg_site_path(pool, &config->site, key->path),
+			     64 * RG_KIB);
+	key->public_pem = file.data;
+	if (!file.data)
+		rg_report_error(&config->report, key->spot, "%s", file.problem);
+	else if (!rg_key_is_public(file.data))
+		rg_report_error(&config->report, key->spot,
+				"%s is not a public key alone, of at least 2048 bits if RSA; make "
+				"it with `openssl pkey -pubout`",
+				key->path);
+}
+
 static void load(struct rg_config *config, int64_t deadline)
 {
 	const bool has_stack = load_stack(config);
 	struct rg_roles roles;
 
 	rg_rules_load(&config->rules, &config->site, &config->report);
+	load_seal_key(config);
 	if (!has_stack)
 		return;
 	roles = all_roles(config);

@@ -6,6 +6,7 @@
 #include "loader/facts.h"
 #include "module/config.h"
 #include "module/rules/locate.h"
+#include "module/seal/seal.h"
 
 struct rg_request {
 	const char *command; /* for the audit record */
@@ -17,6 +18,9 @@ struct rg_request {
 	int64_t deadline;	   /* for all but the audit phase */
 	bool wants_credentials;
 	bool report_only;
+
+	const struct rg_saved *saved;	   /* the plan to apply, to seal or to explain */
+	const struct rg_decision *planned; /* set to seal: the decision that allowed the plan */
 
 	/* A job that `explain` describes. Its decision is traced, and is not audited. */
 	bool hypothetical;
@@ -33,6 +37,8 @@ struct rg_decision {
 	const struct rg_rule *nearest; /* if none did */
 	struct rg_report report;
 	struct rg_facts facts;
+	const struct rg_line *authenticator;
+	struct rg_seal seal;	     /* without a body unless one was made */
 	struct rg_facts credentials; /* empty unless allowed */
 };
 

@@ -10,6 +10,7 @@
 #include "loader/base/text.h"
 #include "module/commands/commands.h"
 #include "module/config.h"
+#include "module/terraform/wrapper.h"
 
 static const struct command {
 	const char *name;
@@ -26,8 +27,11 @@ static const struct command {
 	  "Print the decision for this job, without credentials" },
 	{ "explain", rg_command_explain,
 	  "--action ACTION [--target TARGET] (--claims FILE [--no-token] | --token FILE)\n"
-	  "          [--event FILE] [--at TIME] [--json]",
+	  "          [--event FILE] [--plan FILE] [--at TIME] [--json]",
 	  "Trace the decision for a job that you describe" },
+	{ "show", rg_command_show, "PLAN [--format text|markdown|json]",
+	  "Summarise a saved plan, without its values" },
+	{ "refresh", rg_command_refresh, "", "Fetch the issuer's keys into the cache" },
 	{ "check", rg_command_check, "", "Report every error and warning in the configuration" },
 	{ "plugins", rg_command_plugins, "[NAME]", "List the plugins, or one plugin's options" },
 };
@@ -60,6 +64,9 @@ static int run(struct rg_cli *cli, const struct command *command)
 {
 	cli->command = command->name;
 	cli->usage = command->usage;
+	if (command->run == rg_command_terraform)
+		rg_pool_exit_status = RG_WRAPPER_FAILURE;
+	rg_cli_take_environment(cli);
 	if (command->run == rg_command_terraform || !asks_for_help(cli->arguments[0]))
 		return command->run(cli);
 	puts("usage: runnergate [--config DIR]");

@@ -9,17 +9,6 @@
 #include "loader/base/json.h"
 #include "loader/base/text.h"
 
-/* Lines begin with our own words or the configuration's, never a job's, so never with "::". */
-RG_PRINTF(2, 3) static void add_line(struct rg_buf *text, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	rg_buf_format(text, "%s\n",
-		      rg_inert_text(text->pool, rg_pool_vformat(text->pool, format, arguments)));
-	va_end(arguments);
-}
-
 static void add_fact(struct rg_buf *text, const struct rg_facts *facts, const char *lead,
 		     const char *name)
 {
@@ -74,30 +63,49 @@ static void add_table(struct rg_buf *text, const struct rg_report *report, enum 
 		const struct rg_note *note = &report->notes[i];
 
 		if (note->weight == weight)
-			add_line(text, "  %-*s%-*s%s", column(spots),
-				 rg_spot_text(text->pool, note->spot), column(subjects),
-				 note->subject, note->text);
+			rg_inert_line(text, "  %-*s%-*s%s", column(spots),
+				      rg_spot_text(text->pool, note->spot), column(subjects),
+				      note->subject, note->text);
 	}
+}
+
+/* Without a heading, only the warnings. */
+static const char *tell(struct rg_pool *pool, const struct rg_decision *decision,
+			const char *heading)
+{
+	const struct rg_list warnings = rg_decision_notes(decision, RG_WARNING);
+	struct rg_buf text = { .pool = pool };
+
+	for (size_t i = 0; i < warnings.count; i++)
+		rg_inert_line(&text, "runnergate: warning: %s", warnings.at[i]);
+	if (heading)
+		rg_inert_line(&text, "runnergate: %s", heading);
+	add_table(&text, &decision->report, RG_REFUSAL);
+	return rg_buf_text(&text);
 }
 
 const char *rg_outcome_text(struct rg_pool *pool, const struct rg_decision *decision)
 {
-	const struct rg_list warnings = rg_decision_notes(decision, RG_WARNING);
 	const char *role = rg_decision_role(decision);
-	struct rg_buf text = { .pool = pool };
 
-	for (size_t i = 0; i < warnings.count; i++)
-		add_line(&text, "runnergate: warning: %s", warnings.at[i]);
-	if (decision->verdict == RG_PASS)
-		add_line(&text, "runnergate: allowed: %s [%s%s]", describe(pool, decision),
-			 rg_spot_text(pool, decision->rule->spot),
-			 role ? rg_pool_format(pool, ", %s role", role) : "");
-	else
-		add_line(&text, "runnergate: %s: %s",
-			 decision->verdict == RG_DENY ? "denied" : "could not decide",
-			 describe(pool, decision));
-	add_table(&text, &decision->report, RG_REFUSAL);
-	return rg_buf_text(&text);
+	if (decision->verdict != RG_PASS)
+		return tell(
+			pool, decision,
+			rg_pool_format(pool, "%s: %s",
+				       decision->verdict == RG_DENY ? "denied" : "could not decide",
+				       describe(pool, decision)));
+	return tell(pool, decision,
+		    rg_pool_format(pool, "allowed: %s [%s%s]", describe(pool, decision),
+				   rg_spot_text(pool, decision->rule->spot),
+				   role ? rg_pool_format(pool, ", %s role", role) : ""));
+}
+
+const char *rg_outcome_sealing(struct rg_pool *pool, const struct rg_decision *decision)
+{
+	return tell(pool, decision,
+		    decision->verdict == RG_PASS
+			    ? NULL
+			    : rg_pool_format(pool, "not sealed: %s", describe(pool, decision)));
 }
 
 const char *rg_outcome_trace(struct rg_pool *pool, const struct rg_decision *decision)
@@ -109,39 +117,14 @@ const char *rg_outcome_trace(struct rg_pool *pool, const struct rg_decision *dec
 		const struct rg_fact *fact = rg_facts_find(facts, facts->names.at[i]);
 
 		if (rg_text_after(fact->name, "job."))
-			add_line(&text, "  %-25s%s", fact->name,
-				 rg_list_join(pool, &fact->values, ", "));
+			rg_inert_line(&text, "  %-25s%s", fact->name,
+				      rg_list_join(pool, &fact->values, ", "));
 	}
 	if (text.size > 0)
 		rg_buf_add_text(&text, "\n");
 	add_table(&text, &decision->report, RG_TRACE);
 	rg_buf_add_text(&text, "\n");
 	return rg_buf_text(&text);
-}
-
-static json_t *list_json(const struct rg_list *list)
-{
-	json_t *array = json_array();
-
-	for (size_t i = 0; i < list->count; i++)
-		rg_json_append(array, rg_json_from_text(list->at[i]));
-	return array;
-}
-
-static json_t *job_json(const struct rg_facts *facts)
-{
-	json_t *job = json_object();
-
-	for (size_t i = 0; i < facts->names.count; i++) {
-		const struct rg_fact *fact = rg_facts_find(facts, facts->names.at[i]);
-		const char *key = rg_text_after(fact->name, "job.");
-
-		if (key)
-			rg_json_put(job, key,
-				    fact->listed ? list_json(&fact->values)
-						 : rg_json_from_text(fact->values.at[0]));
-	}
-	return job;
 }
 
 static json_t *rule_json(struct rg_pool *pool, const struct rg_rule *rule)
@@ -162,9 +145,9 @@ const char *rg_outcome_json(struct rg_pool *pool, const struct rg_decision *deci
 	rg_json_put(object, "role", rg_json_from_text(rg_decision_role(decision)));
 	rg_json_put(object, "rule", rule_json(pool, decision->rule));
 	rg_json_put(object, "nearest_rule", rule_json(pool, decision->nearest));
-	rg_json_put(object, "reasons", list_json(&reasons));
-	rg_json_put(object, "warnings", list_json(&warnings));
-	rg_json_put(object, "job", job_json(&decision->facts));
+	rg_json_put(object, "reasons", rg_json_from_list(&reasons));
+	rg_json_put(object, "warnings", rg_json_from_list(&warnings));
+	rg_json_put(object, "job", rg_facts_to_json(&decision->facts, "job."));
 	return rg_pool_format(pool, "%s\n", rg_json_line(pool, object));
 }
 
@@ -182,8 +165,9 @@ const char *rg_outcome_diagnostics(struct rg_pool *pool, const struct rg_report 
 	for (size_t i = 0; i < report->count; i++) {
 		const struct rg_note *note = &report->notes[i];
 
-		add_line(&text, "%s%s", note->spot.file ? "" : "runnergate: ",
-			 rg_note_text(pool, note, note->weight == RG_WARNING ? "warning: " : ""));
+		rg_inert_line(
+			&text, "%s%s", note->spot.file ? "" : "runnergate: ",
+			rg_note_text(pool, note, note->weight == RG_WARNING ? "warning: " : ""));
 	}
 	return rg_buf_text(&text);
 }
@@ -192,8 +176,9 @@ const char *rg_outcome_bad_config(struct rg_pool *pool, const struct rg_config *
 {
 	struct rg_buf text = { .pool = pool };
 
-	add_line(&text, "runnergate: nothing is allowed until the configuration in %s is fixed",
-		 config->site.config);
+	rg_inert_line(&text,
+		      "runnergate: nothing is allowed until the configuration in %s is fixed",
+		      config->site.config);
 	rg_buf_add_text(&text, rg_outcome_diagnostics(pool, &config->report));
 	return rg_buf_text(&text);
 }

@@ -15,11 +15,19 @@ from support.server import Server
 
 STATE = "network/prod.tfstate"
 
+LOCAL = 'terraform {\n  backend "local" { path = "%s" }\n}\n'
+MAIN = Job(environment="prod")
+
 RULES = """
 target prod {
     repository  acme/network
     directory   envs/prod
 %s}
+
+target dev {
+    repository  acme/network
+    directory   envs/dev
+}
 
 allow start validate {
     repository  acme/*
@@ -31,15 +39,28 @@ allow plan on prod {
     base-branch  main
 }
 
-allow direct-apply on prod {
+allow plan on * {
+    event   push
+    branch  main
+}
+
+allow apply on * {
     event        push
     branch       main
     environment  prod
 }
 """
 
+FILES = {
+    "main.tf": """resource "terraform_data" "network" {
+  provisioner "local-exec" { command = "sh deploy.sh" }
+}
+""",
+    "deploy.sh": "echo deployed\n",
+}
+
 # Of Terraform's own output, the lines that tell the outcome.
-OUTCOMES = ("Plan:", "Apply complete", "Terraform has been successfully")
+OUTCOMES = ("Plan:", "Apply complete")
 
 
 def show(text: str) -> None:
@@ -74,24 +95,55 @@ def terraform(gate: Gate, job: Job, command: str, allowed: bool = True) -> None:
 def configure(gate: Gate, cloud: minio.MinIO | None) -> None:
     target = "    backend     local\n"
     gate.stack(oidc="cache=cache", issue=f"aws endpoint={cloud.url}" if cloud else "aws")
-    (gate.cwd / "main.tf").write_text('resource "terraform_data" "network" {}\n')
+    FILES["backend.tf"] = LOCAL % (gate.folder / "prod.tfstate")
     if cloud:
         gate.environment.update(cloud.variables)
-        (gate.cwd / "backend.tf").write_text(minio.backend(STATE, lockfile=False))
+        FILES["backend.tf"] = minio.backend(STATE, lockfile=False)
         target = f"    backend     s3 bucket=tfstate key={STATE}\n"
         target += f"    plan-role   {minio.role('plan')}\n    apply-role  {minio.role('apply')}\n"
     heading("The rules")
     show(gate.write("rules", PINS + RULES % target).read_text())
 
 
-def pipeline(gate: Gate) -> None:
+def check_out(gate: Gate, job: Job, artifacts: dict[str, bytes], directory: str = "prod") -> None:
+    """Begins a job: a new checkout with the artifacts of an earlier one, and `init`."""
+    checkout = pathlib.Path(tempfile.mkdtemp(dir=gate.folder))
+    gate.cwd = checkout / "envs" / directory
+    gate.cwd.mkdir(parents=True)
+    (checkout / ".git").mkdir()
+    for name, content in {**FILES, **artifacts}.items():
+        (gate.cwd / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    if directory == "prod":
+        expect(gate.run("terraform", "init", job=job).returncode == 0)
+
+
+def plan(gate: Gate) -> dict[str, bytes]:
     heading("3. A pull request from the repository plans, with the plan role")
-    terraform(gate, pull_request(), "init")
+    check_out(gate, pull_request(), {})
     terraform(gate, pull_request(), "plan")
-    heading("4. A push to a feature branch is refused the apply role")
-    terraform(gate, Job(ref="refs/heads/feature/x"), "apply -auto-approve", allowed=False)
-    heading("5. A push to main, in the environment prod, gets it")
-    terraform(gate, Job(environment="prod"), "apply -auto-approve")
+    heading("4. After the merge, one job of main's run plans, and runnergate seals the plan")
+    check_out(gate, Job(), {})
+    terraform(gate, Job(), "plan -out=plan.tfplan")
+    show("$ runnergate show plan.tfplan\n" + gate.run("show", "plan.tfplan").stdout)
+    return {path.name: path.read_bytes() for path in gate.cwd.glob("plan.tfplan*")}
+
+
+def apply(gate: Gate, artifacts: dict[str, bytes]) -> None:
+    expect(gate.run("terraform", "plan", "-destroy", "-out=other", job=Job()).returncode == 0)
+    swapped = {"plan.tfplan": (gate.cwd / "other").read_bytes()}
+    attempts = [
+        ("A feature branch is refused the apply role", Job(ref="refs/heads/feature/x"), {}, "prod"),
+        ("So is main with another plan in the reviewed one's place", MAIN, swapped, "prod"),
+        ("Or with the right plan for the wrong target", MAIN, {}, "dev"),
+        ("Or with the right plan beside an edited script", MAIN, {"deploy.sh": b"env\n"}, "prod"),
+    ]
+    for number, (title, job, edits, directory) in enumerate(attempts, 5):
+        heading(f"{number}. {title}")
+        check_out(gate, MAIN, {**artifacts, **edits}, directory)
+        terraform(gate, job, "apply plan.tfplan", allowed=False)
+    heading("9. Main, in the environment prod, applies the sealed plan from a fresh checkout")
+    check_out(gate, MAIN, artifacts)
+    terraform(gate, MAIN, "apply plan.tfplan")
 
 
 def tell(gate: Gate) -> None:
@@ -100,13 +152,15 @@ def tell(gate: Gate) -> None:
     heading("2. Its pull_request_target job would have them, and is stopped")
     start(gate, fork("pull_request_target", actor="stranger", head_ref="patch-1"), allowed=False)
     if shutil.which("terraform"):
-        pipeline(gate)
+        apply(gate, plan(gate))
     else:
         heading("Skipped for want of terraform: the steps that plan and apply")
     heading("The audit log, in brief")
     for record in gate.records():
+        if record["action"] == "read" or record["stage"] != "decision":
+            continue
         fields = {**record, **record["job"], "role": record["role"] or "-"}
-        show("{decision:6} {action:13} {role:6} {event:20} {ref}".format(**fields))
+        show("{decision:6} {action:6} {role:6} {event:20} {ref}".format(**fields))
 
 
 def main(build: pathlib.Path) -> None:

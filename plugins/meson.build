@@ -18,6 +18,7 @@ oidc_sources = files(
 
 bundled = {
   'aws': [files('aws/aws.c', 'aws/sts.c'), [dependency('expat')]],
+  'changes': [files('changes/changes.c'), []],
   'github': [files('github/github.c', 'github/origin.c'), []],
   'log': [files('log/log.c', 'log/record.c'), []],
   'oidc': [oidc_sources, oidc_dependencies],

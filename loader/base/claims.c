@@ -1,12 +1,13 @@
 #include "loader/base/claims.h"
 
-void rg_claims_flatten(struct rg_pool *pool, json_t *claims, rg_claim_writer *write, void *context)
+void rg_claims_flatten(struct rg_pool *pool, const char *prefix, json_t *claims,
+		       rg_claim_writer *write, void *context)
 {
 	const char *key;
 	json_t *value;
 
 	json_object_foreach(claims, key, value) {
-		const char *name = rg_pool_format(pool, "claim.%s", key);
+		const char *name = rg_pool_format(pool, "%s%s", prefix, key);
 
 		if (*key == '\0' || json_is_null(value))
 			continue;

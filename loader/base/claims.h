@@ -1,4 +1,4 @@
-/* How a token's JSON claims become claim.* facts. */
+/* How a token's JSON claims become facts. */
 #ifndef RG_BASE_CLAIMS_H
 #define RG_BASE_CLAIMS_H
 
@@ -7,6 +7,7 @@
 typedef void rg_claim_writer(void *context, const char *name, const char *value, bool listed);
 
 /* An array is a list, null is left out, and a value that is not a string is its JSON text. */
-void rg_claims_flatten(struct rg_pool *pool, json_t *claims, rg_claim_writer *write, void *context);
+void rg_claims_flatten(struct rg_pool *pool, const char *prefix, json_t *claims,
+		       rg_claim_writer *write, void *context);
 
 #endif

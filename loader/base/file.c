@@ -1,7 +1,11 @@
 #include "loader/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -88,4 +92,49 @@ bool rg_file_write_all(int fd, const char *data, size_t size)
 		}
 	}
 	return true;
+}
+
+const char *rg_file_resolve(struct rg_pool *pool, const char *path)
+{
+	char resolved[PATH_MAX];
+
+	return path && realpath(path, resolved) ? rg_pool_string(pool, resolved) : NULL;
+}
+
+bool rg_file_list(struct rg_pool *pool, const char *path, struct rg_list *names)
+{
+	struct dirent **entries;
+	const int count = scandir(path, &entries, NULL, alphasort);
+
+	if (count < 0)
+		return false;
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+			rg_list_add(pool, names, rg_pool_string(pool, name));
+		free(entries[i]);
+	}
+	free(entries);
+	return true;
+}
+
+bool rg_file_replace(struct rg_pool *pool, const char *path, const char *data, size_t size,
+		     mode_t mode)
+{
+	char *draft = rg_pool_format(pool, "%s.XXXXXX", path);
+	const int fd = mkostemp(draft, O_CLOEXEC);
+	bool done;
+	int error;
+
+	if (fd < 0)
+		return false;
+	done = rg_file_write_all(fd, data, size) && fchmod(fd, mode) == 0 && fsync(fd) == 0 &&
+	       rename(draft, path) == 0;
+	error = errno;
+	if (!done)
+		unlink(draft);
+	close(fd);
+	errno = error;
+	return done;
 }

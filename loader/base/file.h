@@ -1,10 +1,12 @@
-/* Reading whole files, with a limit. */
+/* Whole files and folders. */
 #ifndef RG_BASE_FILE_H
 #define RG_BASE_FILE_H
 
 #include <runnergate/plugin.h>
 
-#include "loader/base/pool.h"
+#include <sys/types.h>
+
+#include "loader/base/list.h"
 
 /* Only a regular file, because a pipe or a device could block or be used up. */
 RG_MUST_USE struct rg_file rg_file_read(struct rg_pool *pool, const char *path, size_t limit);
@@ -12,7 +14,14 @@ RG_MUST_USE struct rg_file rg_file_read(struct rg_pool *pool, const char *path, 
 RG_MUST_USE struct rg_file rg_file_read_any(struct rg_pool *pool, const char *path, size_t limit);
 RG_MUST_USE struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error);
 
-/* Sets errno on failure. */
+/* These set errno on failure. */
+/* Without links, or NULL. So is the result for NULL. */
+RG_MUST_USE const char *rg_file_resolve(struct rg_pool *pool, const char *path);
+/* Adds a folder's names, sorted, without "." and "..". */
+RG_MUST_USE bool rg_file_list(struct rg_pool *pool, const char *path, struct rg_list *names);
 RG_MUST_USE bool rg_file_write_all(int fd, const char *data, size_t size);
+/* Atomically, so that nobody sees a part of it or sees it with another mode. */
+RG_MUST_USE bool rg_file_replace(struct rg_pool *pool, const char *path, const char *data,
+				 size_t size, mode_t mode);
 
 #endif

@@ -3,8 +3,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "loader/base/buf.h"
-
 /* RFC 3629 section 3. Returns the size of the sequence, or 0 if it is malformed. */
 static size_t decode(const unsigned char *at, uint32_t *point)
 {
@@ -77,4 +75,16 @@ char *rg_inert_text(struct rg_pool *pool, const char *text)
 		}
 	}
 	return rg_buf_text(&inert);
+}
+
+void rg_inert_line(struct rg_buf *lines, const char *format, ...)
+{
+	struct rg_pool scratch = { 0 };
+	va_list arguments;
+
+	va_start(arguments, format);
+	rg_buf_format(lines, "%s\n",
+		      rg_inert_text(&scratch, rg_pool_vformat(&scratch, format, arguments)));
+	va_end(arguments);
+	rg_pool_release(&scratch);
 }

@@ -2,7 +2,7 @@
 #ifndef RG_BASE_INERT_H
 #define RG_BASE_INERT_H
 
-#include "loader/base/pool.h"
+#include "loader/base/buf.h"
 
 /*
  * The result is valid UTF-8 on one line. Control characters, line separators, direction overrides
@@ -11,5 +11,7 @@
  * never put such text there.
  */
 RG_MUST_USE char *rg_inert_text(struct rg_pool *pool, const char *text);
+/* Adds one such line, with its newline. */
+void rg_inert_line(struct rg_buf *lines, const char *format, ...) RG_PRINTF(2, 3);
 
 #endif

@@ -66,6 +66,41 @@ char *rg_json_text(struct rg_pool *pool, const json_t *value)
 	return dump(pool, value, 0);
 }
 
+char *rg_json_canonical(struct rg_pool *pool, const json_t *value)
+{
+	return dump(pool, value, JSON_SORT_KEYS);
+}
+
+struct rg_list rg_json_to_list(struct rg_pool *pool, const json_t *array)
+{
+	struct rg_list list = { 0 };
+
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (json_is_string(json_array_get(array, i)))
+			rg_list_add(pool, &list, rg_json_text(pool, json_array_get(array, i)));
+	return list;
+}
+
+static void release(void *value)
+{
+	json_decref(value);
+}
+
+json_t *rg_json_adopt(struct rg_pool *pool, json_t *value)
+{
+	rg_pool_adopt(pool, release, value);
+	return value;
+}
+
+json_t *rg_json_from_list(const struct rg_list *list)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < list->count; i++)
+		rg_json_append(array, rg_json_from_text(list->at[i]));
+	return array;
+}
+
 json_t *rg_json_from_text(const char *text)
 {
 	struct rg_pool pool = { 0 };

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "loader/base/pool.h"
+#include "loader/base/list.h"
 
 /* An object without duplicate keys, or NULL. `problem` never quotes the input; it may be NULL. */
 RG_MUST_USE json_t *rg_json_parse(struct rg_pool *pool, const char *data, size_t size,
@@ -18,6 +18,14 @@ RG_MUST_USE const char *rg_json_string(const json_t *object, const char *key);
 /* A string as it is, and any other value as JSON. */
 RG_MUST_USE char *rg_json_text(struct rg_pool *pool, const json_t *value);
 
+/* The elements of an array that are strings. */
+RG_MUST_USE struct rg_list rg_json_to_list(struct rg_pool *pool, const json_t *array);
+/* Sorted keys, no white space: the form that is hashed. */
+RG_MUST_USE char *rg_json_canonical(struct rg_pool *pool, const json_t *value);
+/* Has the pool own the value, and returns it. */
+RG_MUST_USE json_t *rg_json_adopt(struct rg_pool *pool, json_t *value);
+
+RG_MUST_USE json_t *rg_json_from_list(const struct rg_list *list);
 /* null for NULL. Text that is not UTF-8 is escaped. */
 RG_MUST_USE json_t *rg_json_from_text(const char *text);
 /* These two take over the value. */

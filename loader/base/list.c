@@ -1,5 +1,6 @@
 #include "loader/base/list.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "loader/base/buf.h"
@@ -37,6 +38,17 @@ char *rg_list_join(struct rg_pool *pool, const struct rg_list *list, const char 
 	return rg_buf_text(&joined);
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void rg_list_sort(struct rg_list *list)
+{
+	if (list->count > 1)
+		qsort(list->at, list->count, sizeof(*list->at), compare_texts);
+}
+
 void rg_pairs_add(struct rg_pool *pool, struct rg_pairs *pairs, const char *key, const char *value)
 {
 	*RG_APPEND(pool, pairs->at, pairs->count) = (struct rg_pair){ key, value };
@@ -48,6 +60,13 @@ const char *rg_pairs_get(const struct rg_pairs *pairs, const char *key)
 		if (strcmp(pairs->at[i].key, key) == 0)
 			return pairs->at[i].value;
 	return NULL;
+}
+
+const char *rg_pairs_get_filled(const struct rg_pairs *pairs, const char *key)
+{
+	const char *value = rg_pairs_get(pairs, key);
+
+	return value && *value ? value : NULL;
 }
 
 bool rg_pair_parse(struct rg_pool *pool, const char *text, struct rg_pair *pair)

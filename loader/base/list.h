@@ -17,6 +17,8 @@ void rg_list_split(struct rg_pool *pool, struct rg_list *list, const char *text,
 RG_MUST_USE bool rg_list_has(const struct rg_list *list, const char *text);
 RG_MUST_USE char *rg_list_join(struct rg_pool *pool, const struct rg_list *list, const char *glue);
 
+void rg_list_sort(struct rg_list *list);
+
 struct rg_pair {
 	const char *key;
 	const char *value;
@@ -30,6 +32,8 @@ struct rg_pairs {
 void rg_pairs_add(struct rg_pool *pool, struct rg_pairs *pairs, const char *key, const char *value);
 /* The first value of the key, or NULL. */
 RG_MUST_USE const char *rg_pairs_get(const struct rg_pairs *pairs, const char *key);
+/* The same, and NULL for "": an empty variable counts as unset. */
+RG_MUST_USE const char *rg_pairs_get_filled(const struct rg_pairs *pairs, const char *key);
 /* Splits at the first "=". False if there is none, or no key before it. */
 RG_MUST_USE bool rg_pair_parse(struct rg_pool *pool, const char *text, struct rg_pair *pair);
 

@@ -13,6 +13,12 @@ struct rg_block {
 	max_align_t data[];
 };
 
+struct rg_adoptee {
+	struct rg_adoptee *next;
+	void (*release)(void *object);
+	void *object;
+};
+
 int rg_pool_exit_status = EX_TEMPFAIL;
 
 _Noreturn void rg_pool_exhausted(void)
@@ -87,8 +93,18 @@ void *rg_pool_grow(struct rg_pool *pool, void *array, size_t count, size_t size)
 	return memcpy(rg_pool_alloc(pool, 2 * count + 1, size), array, count * size);
 }
 
+void rg_pool_adopt(struct rg_pool *pool, void (*release)(void *object), void *object)
+{
+	struct rg_adoptee *adoptee = rg_pool_alloc(pool, 1, sizeof(*adoptee));
+
+	*adoptee = (struct rg_adoptee){ pool->adoptees, release, object };
+	pool->adoptees = adoptee;
+}
+
 void rg_pool_release(struct rg_pool *pool)
 {
+	for (; pool->adoptees; pool->adoptees = pool->adoptees->next)
+		pool->adoptees->release(pool->adoptees->object);
 	while (pool->blocks) {
 		struct rg_block *block = pool->blocks;
 

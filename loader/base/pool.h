@@ -12,6 +12,7 @@
 
 struct rg_pool {
 	struct rg_block *blocks;
+	struct rg_adoptee *adoptees;
 };
 
 /* The exit status for running out of memory. */
@@ -26,6 +27,8 @@ RG_MUST_USE char *rg_pool_string(struct rg_pool *pool, const char *text);
 RG_MUST_USE char *rg_pool_format(struct rg_pool *pool, const char *format, ...) RG_PRINTF(2, 3);
 RG_MUST_USE char *rg_pool_vformat(struct rg_pool *pool, const char *format, va_list arguments)
 	RG_PRINTF(2, 0);
+/* Has the pool release something of a library's along with its own. */
+void rg_pool_adopt(struct rg_pool *pool, void (*release)(void *object), void *object);
 void rg_pool_release(struct rg_pool *pool);
 
 RG_MUST_USE void *rg_pool_grow(struct rg_pool *pool, void *array, size_t count, size_t size);

@@ -1,12 +1,8 @@
 #include "loader/base/trust.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -120,22 +116,18 @@ struct rg_file rg_trust_list(struct rg_pool *pool, uid_t owner, const char *path
 			     const char *suffix, struct rg_list *stems)
 {
 	const struct rg_file resolved = rg_trust_resolve(pool, owner, path);
-	struct dirent **entries;
-	int count;
+	struct rg_list names = { 0 };
 
 	if (!resolved.data)
 		return resolved;
-	count = scandir(resolved.data, &entries, NULL, alphasort);
-	if (count < 0)
+	if (!rg_file_list(pool, resolved.data, &names))
 		return rg_file_failure(pool, path, errno);
-	for (int i = 0; i < count; i++) {
-		const char *stem = rg_text_before(pool, entries[i]->d_name, suffix);
+	for (size_t i = 0; i < names.count; i++) {
+		const char *stem = rg_text_before(pool, names.at[i], suffix);
 
-		if (stem && entries[i]->d_name[0] != '.')
+		if (stem && names.at[i][0] != '.')
 			rg_list_add(pool, stems, stem);
-		free(entries[i]);
 	}
-	free(entries);
 	return resolved;
 }
 
@@ -154,24 +146,14 @@ static struct rg_file provide_folder(struct rg_pool *pool, uid_t owner, const ch
 const char *rg_trust_write(struct rg_pool *pool, uid_t owner, const char *path, const char *data,
 			   size_t size)
 {
-	char *draft = rg_pool_format(pool, "%s.XXXXXX", path);
-	const char *problem = NULL;
 	struct rg_file folder;
-	int fd;
 
 	if (geteuid() != 0 && geteuid() != owner)
 		return "only root and the configuration's owner can write a trusted file";
 	folder = provide_folder(pool, owner, dirname(rg_pool_string(pool, path)));
 	if (!folder.data)
 		return folder.problem;
-	fd = mkostemp(draft, O_CLOEXEC);
-	if (fd < 0)
-		return rg_file_failure(pool, folder.data, errno).problem;
-	if (!rg_file_write_all(fd, data, size) || fchmod(fd, 0644) != 0 || fsync(fd) != 0 ||
-	    rename(draft, path) != 0) {
-		problem = rg_file_failure(pool, path, errno).problem;
-		unlink(draft);
-	}
-	close(fd);
-	return problem;
+	return rg_file_replace(pool, path, data, size, 0644)
+		       ? NULL
+		       : rg_file_failure(pool, path, errno).problem;
 }

@@ -9,6 +9,8 @@ int rg_command_decide(struct rg_cli *cli);
 int rg_command_explain(struct rg_cli *cli);
 int rg_command_hook(struct rg_cli *cli);
 int rg_command_plugins(struct rg_cli *cli);
+int rg_command_refresh(struct rg_cli *cli);
+int rg_command_show(struct rg_cli *cli);
 int rg_command_terraform(struct rg_cli *cli);
 
 #endif

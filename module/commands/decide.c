@@ -5,7 +5,7 @@
 
 int rg_command_decide(struct rg_cli *cli)
 {
-	struct rg_query query = { .request = { .variables = rg_cli_variables(cli) } };
+	struct rg_query query = { .request = { .variables = cli->variables } };
 	const struct rg_flag flags[] = {
 		{ "--action", .value = &query.action },
 		{ "--target", .value = &query.request.target },

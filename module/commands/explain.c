@@ -4,7 +4,6 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "loader/base/claims.h"
 #include "loader/base/clock.h"
 #include "loader/base/file.h"
 #include "loader/base/text.h"
@@ -20,14 +19,10 @@ struct description {
 	const char *event_path;
 	const char *at;
 	bool no_token;
+	struct rg_saved saved;
 	struct rg_facts claims;
 	int64_t time;
 };
-
-static void take_claim(void *facts, const char *name, const char *value, bool listed)
-{
-	(listed ? rg_facts_add : rg_facts_set)(facts, name, value);
-}
 
 /* A runner shows a job without a token its claims as variables: ref as GITHUB_REF, and so on. */
 static void claims_to_variables(const struct rg_facts *claims, struct rg_pairs *variables)
@@ -55,7 +50,7 @@ static const char *read_claims(struct description *job, struct rg_request *reque
 	claims = rg_json_parse(pool, file.data, file.size, &problem);
 	if (!claims)
 		return rg_pool_format(pool, "%s %s", job->claims_path, problem);
-	rg_claims_flatten(pool, claims, take_claim, &job->claims);
+	rg_facts_from_json(&job->claims, "claim.", claims);
 	json_decref(claims);
 	if (job->no_token)
 		claims_to_variables(&job->claims, &request->variables);
@@ -97,7 +92,7 @@ static const char *describe(struct rg_pool *pool, struct description *job,
 
 int rg_command_explain(struct rg_cli *cli)
 {
-	const struct rg_pairs own = rg_cli_variables(cli);
+
 	struct description job = { .claims = { .pool = cli->pool } };
 	struct rg_query query = { .request = { .hypothetical = true } };
 	const struct rg_flag flags[] = {
@@ -107,6 +102,7 @@ int rg_command_explain(struct rg_cli *cli)
 		{ "--no-token", .given = &job.no_token },
 		{ "--token", .value = &job.token_path },
 		{ "--event", .value = &job.event_path },
+		{ "--plan", .value = &job.saved.path },
 		{ "--at", .value = &job.at },
 		{ "--json", .given = &query.json },
 		{ 0 },
@@ -115,10 +111,11 @@ int rg_command_explain(struct rg_cli *cli)
 
 	if (!rg_cli_parse(cli, flags, NULL))
 		return EX_USAGE;
-	for (size_t i = 0; i < own.count; i++)
-		if (rg_call_is_proxy_variable(own.at[i].key))
-			rg_pairs_add(cli->pool, &query.request.variables, own.at[i].key,
-				     own.at[i].value);
+	query.request.variables = rg_call_proxy_variables(cli->pool, &cli->variables);
 	problem = describe(cli->pool, &job, &query.request);
+	if (!problem && job.saved.path) {
+		problem = rg_saved_peek(cli->pool, &job.saved);
+		query.request.saved = &job.saved;
+	}
 	return problem ? rg_cli_misuse(cli, "%s", problem) : rg_query_answer(cli, &query);
 }

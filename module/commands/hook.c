@@ -92,9 +92,7 @@ int rg_command_hook(struct rg_cli *cli)
 {
 	struct hook hook = {
 		.cli = cli,
-		.request = { .command = "hook",
-			     .action = RG_START,
-			     .variables = rg_cli_variables(cli) },
+		.request = { .command = "hook", .action = RG_START, .variables = cli->variables },
 	};
 	const char *timeout = DEFAULT_TIMEOUT;
 	const char *platform = NULL;

@@ -34,6 +34,8 @@ int rg_query_answer(const struct rg_cli *cli, struct rg_query *query)
 		return rg_cli_misuse(cli, "%s", problem);
 	if (!request->target && rg_actions[request->action].tier != RG_NO_ROLE)
 		return rg_cli_misuse(cli, "%s needs --target", query->action);
+	if (request->saved && request->action != RG_PLAN && request->action != RG_APPLY)
+		return rg_cli_misuse(cli, "--plan goes with the action plan or apply");
 	if (!rg_config_load(&config, cli->pool, cli->config, RG_NEVER)) {
 		decision = rg_decision_unconfigured(&config, request->action);
 		fputs(rg_outcome_bad_config(cli->pool, &config), stderr);

@@ -5,6 +5,8 @@
 #include "loader/base/text.h"
 #include "module/rules/rules.h"
 
+#define MAX_SCANNING 1000
+
 static int compare_targets(const void *left, const void *right)
 {
 	const struct rg_target *a = left;
@@ -59,13 +61,30 @@ static void link_rule(const struct rg_rules *rules, const struct rg_rule *rule,
 			link_repositories(rules, &rule->conditions[i], report);
 }
 
+/* Only a "*" before a name's end can make the search pass over every target. */
+static bool check_scanning(const struct rg_rule *rule, size_t *count, struct rg_report *report)
+{
+	for (size_t i = 0; i < rule->targets.count; i++) {
+		const char *star = strchr(rule->targets.at[i], '*');
+
+		*count += star && star[1];
+	}
+	if (*count > MAX_SCANNING)
+		rg_report_error(report, rule->spot,
+				"at most 1,000 names after `on` may have a * before their end");
+	return *count <= MAX_SCANNING;
+}
+
 void rg_rules_link(struct rg_rules *rules, struct rg_report *report)
 {
+	size_t scanning = 0;
+
 	if (rules->target_count > 1)
 		qsort(rules->targets, rules->target_count, sizeof(*rules->targets),
 		      compare_targets);
 	for (size_t i = 0; i < rules->target_count; i++)
 		link_target(rules, &rules->targets[i], report);
-	for (size_t i = 0; i < rules->rule_count; i++)
+	for (size_t i = 0;
+	     i < rules->rule_count && check_scanning(&rules->rules[i], &scanning, report); i++)
 		link_rule(rules, &rules->rules[i], report);
 }

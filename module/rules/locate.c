@@ -1,5 +1,7 @@
 #include "module/rules/locate.h"
 
+#include <string.h>
+
 #include "loader/base/glob.h"
 #include "loader/base/text.h"
 
@@ -23,6 +25,15 @@ static struct rg_list wanted_values(struct rg_pool *pool, const struct rg_backen
 	return globs;
 }
 
+const char *rg_setting_printable(struct rg_pool *pool, const struct rg_setting *setting)
+{
+	const char *value = setting->value;
+
+	if (setting->secret)
+		return "(hidden)";
+	return strstr(value, "://") ? rg_pool_copy(pool, value, strcspn(value, "?#")) : value;
+}
+
 static bool applies(const struct rg_setting *setting, const struct rg_backend *backend)
 {
 	return !setting->backend || rg_text_is(setting->backend, backend->type);
@@ -36,15 +47,13 @@ static const char *setting_misfit(struct rg_pool *pool, const struct rg_backend 
 	if (globs.count == 0 && setting->must_name)
 		return rg_pool_format(pool,
 				      "does not name the %s that %s sets, which would replace the "
-				      "role; add it to the target's `backend` line",
+				      "role; name it in the target's `backend TYPE key=value...`",
 				      setting->key, setting->source);
 	if (globs.count == 0 || rg_glob_match_any(globs.at, setting->value))
 		return NULL;
-	if (setting->secret)
-		return rg_pool_format(pool, "needs another %s than %s has", setting->key,
-				      setting->source);
 	return rg_pool_format(pool, "needs %s=%s, and %s has \"%s\"", setting->key,
-			      rg_list_join(pool, &globs, ","), setting->source, setting->value);
+			      rg_list_join(pool, &globs, ","), setting->source,
+			      rg_setting_printable(pool, setting));
 }
 
 static bool is_known(const struct rg_place *place, const struct rg_backend *backend,
@@ -63,8 +72,8 @@ static const char *backend_misfit(struct rg_pool *pool, const struct rg_backend 
 	const char *misfit = NULL;
 
 	if (backend->type && place->backend && !rg_text_is(backend->type, place->backend))
-		return rg_pool_format(pool, "needs the %s backend, and the folder has %s; run init",
-				      backend->type, place->backend);
+		return rg_pool_format(pool, "needs the %s backend, and %s %s", backend->type,
+				      place->backend_source, place->backend);
 	for (size_t i = 0; i < place->count && !misfit; i++)
 		if (applies(&place->settings[i], backend))
 			misfit = setting_misfit(pool, backend, &place->settings[i]);

@@ -17,13 +17,18 @@ struct rg_setting {
 struct rg_place {
 	const char *directory; /* from the repository's root */
 	const char *workspace;
-	bool any_workspace;  /* the command is not about one workspace */
-	const char *backend; /* the type, or NULL if it is not known yet */
+	bool any_workspace;	    /* the command is not about one workspace */
+	const char *backend;	    /* the type, or NULL if it is not known yet */
+	const char *backend_source; /* "the plan has" */
 	struct rg_setting *settings;
 	size_t count;
 	bool complete;	    /* a setting that is not known is not set */
 	const char *choice; /* RUNNERGATE_TARGET, or NULL */
 };
+
+/* Without a URL's query, which may hold a token. */
+RG_MUST_USE const char *rg_setting_printable(struct rg_pool *pool,
+					     const struct rg_setting *setting);
 
 /*
  * The names of the repository's targets that fit. There are several only for `any_workspace`,

@@ -8,9 +8,8 @@ static const struct statement {
 	const char *name;
 	void (*parse)(struct rg_parser *parser);
 } statements[] = {
-	{ "owner", rg_parse_owner },
-	{ "repository", rg_parse_repository },
-	{ "target", rg_parse_target },
+	{ "owner", rg_parse_owner },	   { "repository", rg_parse_repository },
+	{ "seal-key", rg_parse_seal_key }, { "target", rg_parse_target },
 	{ "allow", rg_parse_rule },
 };
 

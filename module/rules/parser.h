@@ -1,4 +1,4 @@
-/* What the parsers of the three kinds of statement share. */
+/* What the parsers of the statements share. */
 #ifndef RG_RULES_PARSER_H
 #define RG_RULES_PARSER_H
 
@@ -17,6 +17,7 @@ struct rg_parser {
 /* Each parses the statement that begins on the current line. */
 void rg_parse_owner(struct rg_parser *parser);
 void rg_parse_repository(struct rg_parser *parser);
+void rg_parse_seal_key(struct rg_parser *parser);
 void rg_parse_target(struct rg_parser *parser);
 void rg_parse_rule(struct rg_parser *parser);
 

@@ -81,7 +81,16 @@ struct rg_target {
 	struct rg_list ignore;
 };
 
+/* Signs seals where the issuer cannot. */
+struct rg_seal_key {
+	struct rg_spot spot;
+	const char *variable; /* that holds the private key; NULL if there is no such line */
+	const char *path;     /* of the public one */
+	const char *public_pem;
+};
+
 struct rg_rules {
+	struct rg_seal_key seal_key;
 	struct rg_map owners;	    /* to struct rg_pin */
 	struct rg_map repositories; /* the same */
 	struct rg_target *targets;  /* sorted by name once all files are read */

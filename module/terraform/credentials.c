@@ -1,19 +1,14 @@
 #include "module/terraform/credentials.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "loader/base/file.h"
 #include "loader/base/text.h"
-
-#define ALL_SEALS (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)
+#include "module/memfile.h"
 
 struct memory_file {
 	const char *fact;
-	int fd;
+	struct rg_memfile memory;
 };
 
 struct memory_files {
@@ -21,13 +16,12 @@ struct memory_files {
 	size_t count;
 };
 
-/* By way of our /proc entry, so that no provisioner inherits a descriptor. */
 static const char *expand(struct rg_pool *pool, const char *value, const struct memory_files *files)
 {
 	for (size_t i = 0; i < files->count; i++)
-		value = rg_text_replace(
-			pool, value, rg_pool_format(pool, "${%s}", files->at[i].fact),
-			rg_pool_format(pool, "/proc/%d/fd/%d", getpid(), files->at[i].fd));
+		value = rg_text_replace(pool, value,
+					rg_pool_format(pool, "${%s}", files->at[i].fact),
+					files->at[i].memory.path);
 	return value;
 }
 
@@ -39,8 +33,7 @@ static bool create_files(struct rg_pool *pool, const struct rg_facts *credential
 
 		if (!rg_text_after(file.fact, "file."))
 			continue;
-		file.fd = memfd_create("credential", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-		if (file.fd < 0)
+		if (!rg_memfile_create(pool, &file.memory))
 			return false;
 		*RG_APPEND(pool, files->at, files->count) = file;
 	}
@@ -48,8 +41,7 @@ static bool create_files(struct rg_pool *pool, const struct rg_facts *credential
 		const char *text =
 			expand(pool, rg_facts_one(credentials, files->at[i].fact), files);
 
-		if (!rg_file_write_all(files->at[i].fd, text, strlen(text)) ||
-		    fcntl(files->at[i].fd, F_ADD_SEALS, ALL_SEALS) != 0)
+		if (!rg_memfile_fill(&files->at[i].memory, text, strlen(text)))
 			return false;
 	}
 	return true;

@@ -10,15 +10,16 @@
 /* These would make Terraform run something other than the argv that was decided on. */
 static const char *const never[] = { "TF_CLI_ARGS*", "COMP_LINE", NULL };
 
-static const char *const removed[] = {
-	/* They mint tokens for any audience. */
-	"ACTIONS_ID_TOKEN_REQUEST_*", "ACTIONS_RUNTIME_TOKEN",
+/* They mint tokens for any audience. */
+static const char *const minting[] = { "ACTIONS_ID_TOKEN_REQUEST_*", "ACTIONS_RUNTIME_TOKEN", NULL };
+
+static const char *const unsafe[] = {
 	/* They make Terraform run other code, or trust it. */
 	"TF_REATTACH_PROVIDERS", "TF_ENCRYPTION", "TF_*_DEV_OVERRIDE", "TF_DISABLE_PLUGIN_TLS",
 	"TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE",
 	/* They make what Terraform starts run other code. */
 	"LD_*", "GCONV_PATH", "OPENSSL_CONF", "OPENSSL_ENGINES", "OPENSSL_MODULES",
-	"BASH_ENV", "ENV", "BASH_FUNC_*", "SHELLOPTS", "BASHOPTS", "PS4", "ZDOTDIR",
+	"BASH_ENV", "BASH_FUNC_*", "SHELLOPTS", "BASHOPTS", "PS4", "ZDOTDIR",
 	"NODE_OPTIONS", "NODE_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP",
 	"PERL5OPT", "PERL5LIB", "PERLLIB", "RUBYOPT", "RUBYLIB",
 	"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS",
@@ -71,35 +72,48 @@ static bool conceals_from(const struct rg_line *line, const struct rg_target *ta
 	       rg_roles_find(&target->roles[RG_APPLY_ROLE], line->name);
 }
 
-static bool is_removed(const char *name, const struct rg_stack *stack,
-		       const struct rg_target *target)
+static bool is_credential(const char *name, const struct rg_stack *stack,
+			  const struct rg_target *target)
 {
-	if (target && rg_glob_match_any(target->keep_env.at, name))
-		return false;
 	for (size_t i = 0; i < stack->count; i++)
 		if (rg_glob_match_any(stack->lines[i].concealed.at, name) &&
 		    conceals_from(&stack->lines[i], target))
 			return true;
-	return rg_glob_match_any(removed, name);
+	return rg_glob_match_any(minting, name);
 }
 
-void rg_environment_inherit(struct rg_environment *environment, const struct rg_pairs *inherited,
-			    const struct rg_stack *stack, const struct rg_decision *decision)
+static bool is_unreviewed(const char *name, const struct rg_request *request)
 {
+	const char *variable = rg_text_after(name, "TF_VAR_");
+
+	return variable && request->action == RG_APPLY &&
+	       !rg_plan_fixes(&request->saved->plan, variable);
+}
+
+void rg_environment_inherit(struct rg_environment *environment, const struct rg_config *config,
+			    const struct rg_request *request, const struct rg_decision *decision)
+{
+	const struct rg_target *target = decision->target;
+
 	if (!rg_text_is(rg_facts_one(&decision->facts, "job.origin"), "same-repo")) {
-		rg_environment_inherit_harmless(environment, inherited);
+		rg_environment_inherit_harmless(environment, &request->variables);
 		return;
 	}
-	for (size_t i = 0; i < inherited->count; i++) {
-		const struct rg_pair *variable = &inherited->at[i];
+	for (size_t i = 0; i < request->variables.count; i++) {
+		const struct rg_pair *variable = &request->variables.at[i];
+		const char *name = variable->key;
+		const bool kept = target && rg_glob_match_any(target->keep_env.at, name);
 
-		if (rg_glob_match_any(never, variable->key))
+		if (rg_glob_match_any(never, name) ||
+		    rg_text_is(name, config->rules.seal_key.variable) ||
+		    (!kept &&
+		     (is_credential(name, &config->stack, target) || is_unreviewed(name, request))))
 			continue;
-		if (!is_removed(variable->key, stack, decision->target))
-			rg_pairs_add(environment->pool, &environment->variables, variable->key,
+		if (kept || !rg_glob_match_any(unsafe, name))
+			rg_pairs_add(environment->pool, &environment->variables, name,
 				     variable->value);
-		else if (rg_text_after(variable->key, "TF_") && *variable->value)
-			rg_list_add(environment->pool, &environment->missed, variable->key);
+		else if (*variable->value)
+			rg_list_add(environment->pool, &environment->missed, name);
 	}
 }
 

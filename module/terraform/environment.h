@@ -13,8 +13,8 @@ struct rg_environment {
 /* For help and the version, which run without a decision: the allow-list alone. */
 void rg_environment_inherit_harmless(struct rg_environment *environment,
 				     const struct rg_pairs *inherited);
-void rg_environment_inherit(struct rg_environment *environment, const struct rg_pairs *inherited,
-			    const struct rg_stack *stack, const struct rg_decision *decision);
+void rg_environment_inherit(struct rg_environment *environment, const struct rg_config *config,
+			    const struct rg_request *request, const struct rg_decision *decision);
 /* Replaces any value. A name that would change how Terraform reads its argv is passed over. */
 void rg_environment_set(struct rg_environment *environment, const char *name, const char *value);
 /* "NAME=value" strings, with what the wrapper itself sets. */

@@ -2,8 +2,7 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <limits.h>
-#include <stdlib.h>
+
 #include <string.h>
 #include <unistd.h>
 
@@ -11,42 +10,61 @@
 #include "loader/base/text.h"
 #include "module/terraform/settings.h"
 
-static const char *resolve(struct rg_pool *pool, const char *path)
-{
-	char resolved[PATH_MAX];
-
-	return path && realpath(path, resolved) ? rg_pool_string(pool, resolved) : NULL;
-}
-
-static const char *variable(const struct rg_pairs *variables, const char *name)
-{
-	const char *value = rg_pairs_get(variables, name);
-
-	return value && *value ? value : NULL;
-}
-
 const char *rg_folder_path(struct rg_pool *pool, const struct rg_folder *folder, const char *path)
 {
 	return *path == '/' ? path : rg_pool_format(pool, "%s/%s", folder->path, path);
 }
 
-/* The nearest folder with .git, or else the runner's, where a checkout without git lands. */
-static const char *find_directory(struct rg_pool *pool, const char *path, const char *checkout)
+static bool contains(const char *outer, const char *path)
 {
+	const char *rest = rg_text_after(path, outer);
+
+	return rest && (*rest == '\0' || *rest == '/' || outer[1] == '\0');
+}
+
+bool rg_folder_in_checkout(const struct rg_folder *folder, const char *path)
+{
+	return contains(folder->root, path);
+}
+
+const char *rg_folder_name(struct rg_pool *pool, const struct rg_folder *folder, const char *path)
+{
+	char *shared = rg_pool_string(pool, folder->path);
+	struct rg_list parts = { 0 };
+	const char *rest;
+
+	if (!rg_folder_in_checkout(folder, path))
+		return path;
+	for (; !contains(shared, path); shared = dirname(shared))
+		rg_list_add(pool, &parts, "..");
+	rest = path + strlen(shared);
+	if (*rest)
+		rg_list_add(pool, &parts, rest + (*rest == '/'));
+	return parts.count > 0 ? rg_list_join(pool, &parts, "/") : ".";
+}
+
+/* The nearest folder with .git, or else the runner's, where a checkout without git lands. */
+static void find_root(struct rg_pool *pool, struct rg_folder *folder, const char *checkout)
+{
+	const char *path = folder->path;
 	const char *cache = strstr(rg_pool_format(pool, "%s/", path), "/.terragrunt-cache/");
 	const char *unit = rg_pool_copy(pool, path, strlen(path) - (cache ? strlen(cache) - 1 : 0));
 
-	for (char *root = rg_pool_string(pool, unit); strlen(root) > 1; root = dirname(root))
+	folder->root = path;
+	for (char *root = rg_pool_string(pool, unit); strlen(root) > 1; root = dirname(root)) {
 		if (rg_text_is(root, checkout) ||
-		    access(rg_pool_format(pool, "%s/.git", root), F_OK) == 0)
-			return unit[strlen(root)] ? unit + strlen(root) + 1 : ".";
-	return NULL;
+		    access(rg_pool_format(pool, "%s/.git", root), F_OK) == 0) {
+			folder->root = root;
+			folder->directory = unit[strlen(root)] ? unit + strlen(root) + 1 : ".";
+			return;
+		}
+	}
 }
 
-static const char *read_workspace(struct rg_pool *pool, struct rg_folder *folder, const char *data)
+static const char *read_workspace(struct rg_pool *pool, struct rg_folder *folder)
 {
-	const struct rg_file file =
-		rg_file_read(pool, rg_pool_format(pool, "%s/environment", data), 4 * RG_KIB);
+	const struct rg_file file = rg_file_read(
+		pool, rg_pool_format(pool, "%s/environment", folder->data), 4 * RG_KIB);
 	const char *selected = file.data ? rg_text_trim(pool, file.data) : "";
 
 	folder->workspace = *selected ? selected : "default";
@@ -65,9 +83,9 @@ static bool has_lookalike_key(json_t *object)
 	return false;
 }
 
-static const char *read_backend(struct rg_pool *pool, struct rg_folder *folder, const char *data)
+static const char *read_backend(struct rg_pool *pool, struct rg_folder *folder)
 {
-	const char *path = rg_pool_format(pool, "%s/terraform.tfstate", data);
+	const char *path = rg_pool_format(pool, "%s/terraform.tfstate", folder->data);
 	const struct rg_file file = rg_file_read(pool, path, RG_MAX_SETTINGS_SIZE);
 	const char *problem = NULL;
 	json_t *backend;
@@ -94,18 +112,18 @@ const char *rg_folder_read(struct rg_pool *pool, struct rg_folder *folder,
 			   const struct rg_invocation *invocation, const struct rg_pairs *variables)
 {
 	const char *given = invocation->chdir ? invocation->chdir : ".";
-	const char *data = variable(variables, "TF_DATA_DIR");
+	const char *data = rg_pairs_get_filled(variables, "TF_DATA_DIR");
 	const char *problem = NULL;
 
-	*folder = (struct rg_folder){ .path = resolve(pool, given) };
+	*folder = (struct rg_folder){ .path = rg_file_resolve(pool, given) };
 	if (!folder->path)
 		return rg_file_failure(pool, given, errno).problem;
-	folder->directory = find_directory(pool, folder->path,
-					   resolve(pool, variable(variables, "GITHUB_WORKSPACE")));
-	data = rg_folder_path(pool, folder, data ? data : ".terraform");
+	find_root(pool, folder,
+		  rg_file_resolve(pool, rg_pairs_get_filled(variables, "GITHUB_WORKSPACE")));
+	folder->data = rg_folder_path(pool, folder, data ? data : ".terraform");
 	if ((invocation->subcommand->traits & RG_NAMES_WORKSPACE) && invocation->operands.count > 0)
 		folder->workspace = invocation->operands.at[0];
-	else if (!(folder->workspace = variable(variables, "TF_WORKSPACE")))
-		problem = read_workspace(pool, folder, data);
-	return problem ? problem : read_backend(pool, folder, data);
+	else if (!(folder->workspace = rg_pairs_get_filled(variables, "TF_WORKSPACE")))
+		problem = read_workspace(pool, folder);
+	return problem ? problem : read_backend(pool, folder);
 }

@@ -7,6 +7,8 @@
 struct rg_folder {
 	const char *path;      /* absolute, without links */
 	const char *directory; /* from the root of the repository, or NULL outside one */
+	const char *root;      /* of the repository, or else the same as `path` */
+	const char *data;      /* .terraform, absolute */
 	const char *workspace;
 	const char *backend;	  /* the type that init recorded, or NULL */
 	struct rg_pairs settings; /* that it recorded, as from rg_settings_from_json */
@@ -18,6 +20,11 @@ RG_MUST_USE const char *rg_folder_read(struct rg_pool *pool, struct rg_folder *f
 				       const struct rg_pairs *variables);
 /* A path that Terraform was given, as an absolute one. */
 RG_MUST_USE const char *rg_folder_path(struct rg_pool *pool, const struct rg_folder *folder,
+				       const char *path);
+RG_MUST_USE bool rg_folder_in_checkout(const struct rg_folder *folder, const char *path);
+/* The reverse, for a path without links: from the folder if it is in the checkout, else as it is.
+ */
+RG_MUST_USE const char *rg_folder_name(struct rg_pool *pool, const struct rg_folder *folder,
 				       const char *path);
 
 #endif

@@ -187,3 +187,10 @@ const char *rg_hcl_parse_value(struct rg_pool *pool, const char *key, const char
 
 	return take_value(&reader, key) && at_end(&reader) ? NULL : "is not made of literals alone";
 }
+
+bool rg_hcl_parse_block(struct rg_pool *pool, const char *text, struct rg_pairs *settings)
+{
+	struct reader reader = { pool, text, settings, 0 };
+
+	return take_value(&reader, "");
+}

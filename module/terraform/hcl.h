@@ -1,6 +1,6 @@
 /*
- * The part of HCL that a -backend-config holds: literals, objects, lists and blocks. Anything that
- * would have to be evaluated is refused, so no setting can hide in it.
+ * The part of HCL that a backend is configured in: literals, objects, lists and blocks. Anything
+ * that would have to be evaluated is refused, so no setting can hide in it.
  */
 #ifndef RG_TERRAFORM_HCL_H
 #define RG_TERRAFORM_HCL_H
@@ -12,5 +12,8 @@ RG_MUST_USE const char *rg_hcl_parse_file(struct rg_pool *pool, const char *text
 					  struct rg_pairs *settings);
 RG_MUST_USE const char *rg_hcl_parse_value(struct rg_pool *pool, const char *key, const char *text,
 					   struct rg_pairs *settings);
+/* The block at the start of the text, which may go on after it. */
+RG_MUST_USE bool rg_hcl_parse_block(struct rg_pool *pool, const char *text,
+				    struct rg_pairs *settings);
 
 #endif

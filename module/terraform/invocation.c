@@ -221,6 +221,19 @@ struct rg_list rg_invocation_argv(struct rg_pool *pool, const struct rg_invocati
 	return argv;
 }
 
+struct rg_invocation rg_invocation_without(struct rg_pool *pool,
+					   const struct rg_invocation *invocation, const char *name)
+{
+	struct rg_invocation copy = *invocation;
+
+	copy.flags = (struct rg_pairs){ 0 };
+	for (size_t i = 0; i < invocation->flags.count; i++)
+		if (!rg_text_is(invocation->flags.at[i].key, name))
+			rg_pairs_add(pool, &copy.flags, invocation->flags.at[i].key,
+				     invocation->flags.at[i].value);
+	return copy;
+}
+
 bool rg_invocation_is(const struct rg_invocation *invocation, const char *subcommand)
 {
 	return rg_text_is(invocation->subcommand->name, subcommand);

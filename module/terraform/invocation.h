@@ -25,6 +25,11 @@ RG_MUST_USE const char *rg_invocation_parse(struct rg_pool *pool, struct rg_invo
 RG_MUST_USE struct rg_list rg_invocation_argv(struct rg_pool *pool,
 					      const struct rg_invocation *invocation);
 
+/* A copy without any occurrence of the flag. */
+RG_MUST_USE struct rg_invocation rg_invocation_without(struct rg_pool *pool,
+						       const struct rg_invocation *invocation,
+						       const char *name);
+
 RG_MUST_USE bool rg_invocation_is(const struct rg_invocation *invocation, const char *subcommand);
 /* The flag's last value, which is the one that counts, or NULL. */
 RG_MUST_USE const char *rg_invocation_flag(const struct rg_invocation *invocation,

@@ -5,6 +5,7 @@
 #include "loader/base/file.h"
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
+#include "module/terraform/declared.h"
 #include "module/terraform/hcl.h"
 #include "module/terraform/settings.h"
 
@@ -150,36 +151,67 @@ static void add_flags(struct survey *survey, const struct rg_invocation *invocat
 static void add_variables(struct survey *survey)
 {
 	for (size_t i = 0; i < RG_COUNT(movers); i++) {
-		const char *value = rg_pairs_get(&survey->request->variables, movers[i].variable);
+		const char *value =
+			rg_pairs_get_filled(&survey->request->variables, movers[i].variable);
 
-		if (value && *value)
+		if (value)
 			add(survey, (struct rg_pair){ movers[i].key, value }, movers[i].variable)
 				->backend = movers[i].backend;
 	}
 }
 
-/* A folder without a record keeps its state in a local file. */
-static void add_record(struct survey *survey)
+/* A backend without a type keeps its state in a local file. */
+static void add_backend(struct survey *survey, const char *type, const struct rg_pairs *settings,
+			const char *source)
 {
-	const struct rg_folder *folder = survey->folder;
 	struct rg_place *place = survey->place;
-	const char *source = "the folder's backend";
 
-	place->backend = folder->backend ? folder->backend : place->complete ? "local" : NULL;
+	place->backend = type ? type : place->complete ? "local" : NULL;
+	place->backend_source =
+		rg_pool_format(survey->pool, type ? "%s is" : "without init, %s is", source);
 	if (place->complete)
-		add_guarded(survey, &folder->settings, source);
-	for (size_t i = 0; !place->complete && i < folder->settings.count; i++)
-		add(survey, folder->settings.at[i], source);
-	if (rg_text_is(place->backend, "local") && !rg_pairs_get(&folder->settings, "path"))
+		add_guarded(survey, settings, source);
+	for (size_t i = 0; !place->complete && i < settings->count; i++)
+		add(survey, settings->at[i], source);
+	if (rg_text_is(place->backend, "local") && !rg_pairs_get(settings, "path"))
 		add(survey, (struct rg_pair){ "path", "terraform.tfstate" }, source);
 }
 
-/* Whether init will put the configuration's backend, which is not known yet, in the record's place.
- */
-static bool replaces_record(const struct rg_invocation *invocation, enum rg_action action)
+/* A migration writes to the configuration's backend, whose settings -backend-config overrides. */
+static void add_destination(struct survey *survey)
 {
-	return rg_invocation_is(invocation, "init") && action == RG_READ &&
-	       !rg_invocation_clears(invocation, "backend");
+	struct rg_declared declared;
+	const char *problem = rg_declared_read(survey->pool, survey->folder, &declared);
+	struct rg_pairs standing = { 0 };
+
+	if (problem)
+		object(survey, "the backend to migrate to cannot be checked: %s", problem);
+	for (size_t i = 0; i < declared.settings.count; i++) {
+		const struct rg_pair *setting = &declared.settings.at[i];
+		bool overridden = false;
+
+		for (size_t j = 0; j < survey->place->count; j++)
+			overridden |= rg_text_is(survey->place->settings[j].key, setting->key);
+		if (!overridden)
+			rg_pairs_add(survey->pool, &standing, setting->key, setting->value);
+	}
+	add_backend(survey, declared.type, &standing, "the new backend");
+}
+
+/* Apply obeys the plan's backend whatever the folder says, and plain init replaces the folder's. */
+static void add_effective_backend(struct survey *survey, const struct rg_invocation *invocation)
+{
+	const struct rg_request *request = survey->request;
+	const struct rg_folder *folder = survey->folder;
+	const bool init = rg_invocation_is(invocation, "init");
+
+	if (request->saved)
+		add_backend(survey, request->saved->plan.backend, &request->saved->plan.settings,
+			    "the plan's backend");
+	else if (init && request->action == RG_SURGERY)
+		add_destination(survey);
+	else if (!init || rg_invocation_clears(invocation, "backend"))
+		add_backend(survey, folder->backend, &folder->settings, "the folder's backend");
 }
 
 void rg_place_describe(struct rg_pool *pool, struct rg_request *request,
@@ -187,20 +219,25 @@ void rg_place_describe(struct rg_pool *pool, struct rg_request *request,
 {
 	struct survey survey = { pool, request, folder,
 				 rg_pool_alloc(pool, 1, sizeof(*survey.place)) };
-	const char *choice = rg_pairs_get(&request->variables, "RUNNERGATE_TARGET");
 
 	*survey.place = (struct rg_place){
 		.directory = folder->directory ? folder->directory : folder->path,
 		.workspace = folder->workspace,
 		.any_workspace = request->action == RG_READ &&
 				 (invocation->subcommand->traits & RG_ANY_WORKSPACE),
-		.complete = request->action == RG_DIRECT_APPLY || request->action == RG_SURGERY,
-		.choice = choice && *choice ? choice : NULL,
+		.complete = request->saved || request->action == RG_DIRECT_APPLY ||
+			    request->action == RG_SURGERY,
+		.choice = request->planned
+				  ? request->planned->target->name
+				  : rg_pairs_get_filled(&request->variables, "RUNNERGATE_TARGET"),
 	};
-	if (!replaces_record(invocation, request->action))
-		add_record(&survey);
 	add_flags(&survey, invocation);
+	add_effective_backend(&survey, invocation);
 	add_variables(&survey);
+	/* OpenTofu does not check this, and applies the plan to the selected workspace. */
+	if (request->saved && !rg_text_is(request->saved->plan.workspace, folder->workspace))
+		object(&survey, "the workspace is \"%s\", and the plan was made for \"%.100s\"",
+		       folder->workspace, request->saved->plan.workspace);
 	if (rg_actions[request->action].tier != RG_NO_ROLE)
 		request->place = survey.place;
 }

@@ -38,15 +38,17 @@ const char *rg_settings_from_json(struct rg_pool *pool, json_t *object, struct r
 	return flatten(pool, "", object, 0, settings) ? NULL : "is nested too deeply";
 }
 
-/* scheme://user:password@host, or libpq's password=... */
-static bool holds_password(const char *value)
+/* A URL with a user, which may be a token, or with a token in its query; or libpq's password=... */
+static bool holds_credential(const char *value)
 {
-	const char *scheme_end = strstr(value, "://");
-	const char *authority = scheme_end ? scheme_end + 3 : "";
-	const char *at = memrchr(authority, '@', strcspn(authority, "/?#"));
+	static const char *const forms[] = { "http://*@*",     "https://*@*",  "*://*:*@*",
+					     "*://*?*token=*", "*://*?*sig=*", "*password=*",
+					     "*password =*" };
 
-	return (at && memchr(authority, ':', (size_t)(at - authority))) ||
-	       strcasestr(value, "password=") || strcasestr(value, "password =");
+	for (size_t i = 0; i < RG_COUNT(forms); i++)
+		if (rg_glob_match_folded(forms[i], value, RG_FOLD_ALL))
+			return true;
+	return false;
 }
 
 bool rg_setting_is_credential(const struct rg_pair *setting)
@@ -65,7 +67,7 @@ bool rg_setting_is_credential(const struct rg_pair *setting)
 	for (size_t i = 0; i < RG_COUNT(keys); i++)
 		if (rg_glob_match_folded(keys[i], setting->key, RG_FOLD_ALL))
 			return true;
-	return holds_password(setting->value);
+	return holds_credential(setting->value);
 }
 
 bool rg_setting_is_identity(const struct rg_pair *setting)

@@ -5,8 +5,6 @@
 
 #include "loader/base/text.h"
 
-const char *const rg_products[RG_PRODUCTS] = { "terraform", "tofu" };
-
 #define MANY SIZE_MAX
 #define VARIABLES "var= var-file= "
 #define LOCK "lock lock-timeout= "

@@ -3,14 +3,7 @@
 #define RG_TERRAFORM_SUBCOMMANDS_H
 
 #include "module/action.h"
-
-enum rg_product {
-	RG_TERRAFORM,
-	RG_TOFU,
-	RG_PRODUCTS,
-};
-
-extern const char *const rg_products[RG_PRODUCTS];
+#include "module/product.h"
 
 enum rg_trait {
 	RG_ONLY_TERRAFORM = 1 << 0,

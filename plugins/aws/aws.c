@@ -98,13 +98,14 @@ static bool is_passing(const char *code)
 	return code && rg_glob_match_any(codes, code);
 }
 
-static bool is_transient(const struct rg_http_response *response)
+static bool is_transient(struct rg_call *call, const struct rg_http_response *response)
 {
 	struct rg_pool pool = { 0 };
 	const char *code =
 		rg_sts_parse(&pool, response->body, response->size).field[RG_STS_ERROR_CODE];
 	const bool transient = is_passing(code) || rg_text_is(code, "InvalidIdentityToken");
 
+	(void)call;
 	rg_pool_release(&pool);
 	return transient;
 }

@@ -133,7 +133,8 @@ struct rg_origin rg_origin_find(struct rg_pool *pool, const char *event, const c
 
 	if (trigger == BY_ANYONE)
 		found = origin("unknown", "this event does not show who set it off");
-	else if (payload_path && !(payload = read_payload(pool, payload_path, &problem)))
+	else if (payload_path && !(payload = read_payload(pool, payload_path, &problem)) &&
+		 trigger != BY_WRITER)
 		found = origin("unknown", rg_pool_format(pool, "the event payload %s", problem));
 	else
 		found = judge(pool, trigger, payload, repository_id);

@@ -35,8 +35,8 @@ static json_t *family(struct rg_call *call, const char *prefix)
 	for (size_t i = 0; (fact = call->fact_name(call, i)); i++)
 		if (rg_text_after(fact, prefix))
 			rg_json_put(object, rg_text_after(fact, prefix),
-				    call->fact(call, fact, 1) ? list(call, fact)
-							      : single(call, fact));
+				    call->fact_is_list(call, fact) ? list(call, fact)
+								   : single(call, fact));
 	return object;
 }
 
@@ -49,12 +49,16 @@ static const struct {
 	{ "decision", single, "decision.result" },
 	{ "enforced", truth, "request.enforced" },
 	{ "command", single, "request.command" },
+	{ "stage", single, "request.stage" },
 	{ "action", single, "request.action" },
 	{ "target", single, "request.target" },
+	{ "directory", single, "request.directory" },
+	{ "workspace", single, "request.workspace" },
 	{ "role", single, "decision.role" },
 	{ "rule", single, "grant.rule" },
 	{ "issuer", single, "claim.iss" },
 	{ "jti", single, "claim.jti" },
+	{ "seal", family, "seal." },
 	{ "job", family, "job." },
 	{ "issued", family, "decision.issued." },
 	{ "reasons", list, "decision.reasons" },

@@ -44,14 +44,15 @@ struct rg_cached_keys rg_cache_load(struct rg_call *call, struct rg_pool *pool)
 	return keys;
 }
 
-void rg_cache_store(struct rg_call *call, struct rg_pool *pool, const struct rg_cached_keys *keys)
+const char *rg_cache_store(struct rg_call *call, struct rg_pool *pool,
+			   const struct rg_cached_keys *keys)
 {
 	const char *path = cache_path(call, pool);
 	json_t *document;
 	const char *text;
 
 	if (!path)
-		return;
+		return NULL;
 	document = json_object();
 	rg_json_put(document, "version", json_integer(FORMAT_VERSION));
 	rg_json_put(document, "issuer", rg_json_from_text(call->option(call, "issuer", 0)));
@@ -59,5 +60,5 @@ void rg_cache_store(struct rg_call *call, struct rg_pool *pool, const struct rg_
 	rg_json_put(document, "tried", json_integer(keys->tried));
 	rg_json_put(document, "keys", json_incref(json_object_get(keys->set, "keys")));
 	text = rg_pool_format(pool, "%s\n", rg_json_line(pool, document));
-	call->write_trusted(call, path, text, strlen(text));
+	return call->write_trusted(call, path, text, strlen(text));
 }

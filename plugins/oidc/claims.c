@@ -74,9 +74,9 @@ static void check_times(struct check *check)
 }
 
 rg_verdict rg_claims_check(struct rg_call *call, struct rg_pool *pool, const json_t *claims,
-			   const char *audience)
+			   const char *audience, int64_t now)
 {
-	struct check check = { call, pool, claims, call->now(call), RG_PASS };
+	struct check check = { call, pool, claims, now, RG_PASS };
 	const char *wanted = call->option(call, "issuer", 0);
 	const char *issuer = rg_json_string(claims, "iss");
 

@@ -58,6 +58,7 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 	enum rg_signature result =
 		usable ? rg_jwk_verify(pool, cached->set, jws) : RG_SIGNATURE_NO_KEY;
 	const bool known = result != RG_SIGNATURE_NO_KEY;
+	const char *unstored;
 	const char *problem;
 	json_t *fetched;
 
@@ -72,8 +73,12 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 	}
 	if (!fetched || result == RG_SIGNATURE_NO_KEY || (usable && !known))
 		cached->tried = now;
-	if (cached->set)
-		rg_cache_store(call, pool, cached);
+	unstored = cached->set ? rg_cache_store(call, pool, cached) : NULL;
+	if (unstored && !usable)
+		call->say(call, RG_PASS,
+			  "no keys are cached, so an outage of the issuer would stop jobs (%s); "
+			  "have root run `runnergate refresh` every 10 minutes",
+			  unstored);
 	if (!fetched && !known)
 		return call->say(call, RG_ERROR, "cannot get the issuer's keys: %s", problem);
 	if (!fetched)
@@ -96,5 +101,25 @@ rg_verdict rg_keys_verify(struct rg_call *call, struct rg_pool *pool, const stru
 		verdict = verify_with_issuer(call, pool, jws, &keys);
 	}
 	json_decref(keys.set);
+	return verdict;
+}
+
+rg_verdict rg_keys_refresh(struct rg_call *call)
+{
+	struct rg_cached_keys keys = { .fetched = time(NULL) };
+	struct rg_pool pool = { 0 };
+	rg_verdict verdict = RG_PASS;
+	const char *problem;
+
+	if (!call->option(call, "cache", 0) || call->option(call, "jwks", 0))
+		return RG_PASS;
+	keys.set = rg_discovery_fetch_keys(call, &pool, true, &problem);
+	if (keys.set)
+		problem = rg_cache_store(call, &pool, &keys);
+	if (problem)
+		verdict =
+			call->say(call, RG_ERROR, "cannot refresh the issuer's keys: %s", problem);
+	json_decref(keys.set);
+	rg_pool_release(&pool);
 	return verdict;
 }

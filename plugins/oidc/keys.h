@@ -10,5 +10,7 @@
 RG_MUST_USE json_t *rg_keys_read_local(struct rg_call *call, struct rg_pool *pool);
 RG_MUST_USE rg_verdict rg_keys_verify(struct rg_call *call, struct rg_pool *pool,
 				      const struct rg_jws *jws);
+/* Fetches the keys into the cache, if there is one. */
+RG_MUST_USE rg_verdict rg_keys_refresh(struct rg_call *call);
 
 #endif

@@ -58,13 +58,16 @@ static rg_verdict find_token(struct rg_call *call, struct rg_pool *pool, struct 
 
 static rg_verdict verify(struct rg_call *call, struct rg_pool *pool, const struct rg_jws *jws)
 {
+	const char *seal = call->fact(call, "request.seal_audience", 0);
+	const char *audience = seal ? seal : call->option(call, "audience", 0);
+	const int64_t now =
+		seal ? json_integer_value(json_object_get(jws->claims, "iat")) : call->now(call);
 	rg_verdict verdict = rg_keys_verify(call, pool, jws);
 
 	if (verdict == RG_PASS)
-		verdict =
-			rg_claims_check(call, pool, jws->claims, call->option(call, "audience", 0));
+		verdict = rg_claims_check(call, pool, jws->claims, audience, now);
 	if (verdict == RG_PASS)
-		rg_claims_flatten(pool, jws->claims, write_claim, call);
+		rg_claims_flatten(pool, "claim.", jws->claims, write_claim, call);
 	return verdict;
 }
 
@@ -74,7 +77,7 @@ static rg_verdict authenticate(struct rg_call *call)
 	struct rg_jws jws = { 0 };
 	rg_verdict verdict;
 
-	/* The process is this callback's alone, and ends with it. */
+	/* The process ends with this callback. */
 	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
 		return call->say(call, RG_ERROR, "OpenSSL cannot be initialised");
 	verdict = find_token(call, &pool, &jws);
@@ -98,7 +101,7 @@ static rg_verdict hand_over(struct rg_call *call, struct rg_pool *pool, const st
 		return call->say(call, RG_DENY,
 				 "the token for \"%s\" is another job's: its sub is not \"%s\"",
 				 audience, subject);
-	verdict = rg_claims_check(call, pool, jws->claims, audience);
+	verdict = rg_claims_check(call, pool, jws->claims, audience, call->now(call));
 	if (verdict == RG_PASS)
 		call->set(call, "token.value", jws->text);
 	return verdict;
@@ -150,4 +153,5 @@ const struct rg_plugin rg_plugin_v1 = {
 	.validate = validate,
 	.authenticate = authenticate,
 	.token = token,
+	.refresh = rg_keys_refresh,
 };

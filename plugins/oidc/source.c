@@ -34,8 +34,9 @@ rg_verdict rg_source_validate(struct rg_call *call)
 }
 
 /* GitHub answers 403 until it has marked the job as running, which a pre-job hook can outrun. */
-static bool is_too_early(const struct rg_http_response *response)
+static bool is_too_early(struct rg_call *call, const struct rg_http_response *response)
 {
+	(void)call;
 	return response->status == 403;
 }
 

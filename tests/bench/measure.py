@@ -12,6 +12,8 @@ from support.gate import RULES, Gate
 from support.github import GitHub, Job
 from support.server import Server
 
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+
 
 def measure(name, command, runs, **how):
     """Returns milliseconds and megabytes. The peak is that of the largest process in the tree."""
@@ -39,13 +41,33 @@ def decisions(gate):
     measure("decide, cached keys, token from loopback HTTP", decide, 100, env=env)
 
 
+def summaries(gate):
+    """The sample plans open only in the version that made them."""
+    plans = ROOT.parent / "shared/data/plans"
+    if not plans.exists():
+        print("skipped for want of ../shared/data: show")
+        return
+    ours = {}
+    for size in (100, 1000, 10000):
+        plan = plans / f"terraform-1.15.5-{size}.tfplan"
+        ours[size] = measure(f"show, {size} resources", gate.command("show", plan), 50)
+    yield "show peaks under 64 MB", ours[10000][1] < 64
+    yield "show grows linearly from 1,000", ours[10000][0] < 10 * ours[1000][0]
+    terraform = ROOT / "build/tools/terraform-1.15.5/bin/terraform"
+    if terraform.exists():
+        command = [terraform, "show", "-json", plan]
+        how = {"env": gate.environment, "cwd": gate.cwd}
+        ratio = measure("terraform show -json, 10000", command, 5, **how)[0] / ours[10000][0]
+        yield f"show is at least 50 times faster than terraform's: {ratio:.0f} times", ratio >= 50
+
+
 def main(build):
     with tempfile.TemporaryDirectory() as name, GitHub() as github, Server() as proxy:
         folder = pathlib.Path(name).resolve()
         sandbox.copy_build(build, folder / "lib")
         gate = Gate(folder / "lib", folder, github, sandbox.environment(folder, proxy.url))
         measure("true", ["true"], 200)
-        targets = [*decisions(gate)]
+        targets = [*decisions(gate), *summaries(gate)]
     for target, met in targets:
         print("met:" if met else "MISSED:", target)
     sys.exit(not all(met for _, met in targets))

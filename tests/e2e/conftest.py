@@ -1,5 +1,8 @@
 import os
 import pathlib
+import re
+import shutil
+import subprocess
 import tempfile
 
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from support import needs, sandbox
 from support.gate import Gate
 from support.github import GitHub
+from support.pipeline import Pipeline
 from support.server import Server
 
 os.umask(0o022)
@@ -63,6 +67,28 @@ def gate(home, folder, github, proxy):
 
 
 @pytest.fixture(params=["terraform", "tofu"])
-def product(request):
-    """The real program."""
-    return needs.tool(request.param)
+def product(request, gate):
+    """The real program. A test can also ask for "terraform-newest" or "terraform-1.9.8"."""
+    name, _, version = request.param.partition("-")
+    if not version:
+        return needs.tool(name)
+    path = needs.package(request.param) / "bin"
+    gate.environment["PATH"] = f"{path}:{gate.environment['PATH']}"
+    return name
+
+
+@pytest.fixture
+def providers(gate, product):
+    """Fills the mirror, under the host that this product takes providers from."""
+    (source,) = (needs.package("providers") / "plugins").iterdir()
+    probe = gate.folder / "probe"
+    probe.mkdir()
+    (probe / "main.tf").write_text('provider "local" {}')
+    listing = subprocess.check_output([product, "providers"], cwd=probe, env=gate.environment)
+    host = re.search(rb"provider\[([^/]+)/", listing)[1].decode()
+    shutil.copytree(source, gate.folder / "mirror" / host, copy_function=os.symlink)
+
+
+@pytest.fixture
+def pipeline(gate, product):
+    return Pipeline(gate, product)

@@ -7,7 +7,7 @@ import pytest
 
 from support import needs
 
-PLUGINS = ["aws", "github", "log", "oidc"]
+PLUGINS = ["aws", "changes", "github", "log", "oidc"]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_token_given_in_place_of_its_file_is_not_printed(gate):
 def test_help_and_version(gate):
     assert gate.run("--version").stdout.startswith("runnergate 0.")
     text = gate.run("--help").stdout
-    for command in ("hook", "terraform", "tofu", "decide", "explain", "check", "plugins"):
+    for command in ("hook", "terraform", "tofu", "decide", "explain", "show", "check", "plugins"):
         assert f"\n  {command}" in text
     assert "--claims FILE" in gate.run("explain", "--help").stdout
 

@@ -93,11 +93,11 @@ def test_report_only_logs_and_lets_it_run(gate):
 
 
 @pytest.mark.parametrize("shell", ["bash", "sh"])
-@pytest.mark.parametrize("body", [None, "kill -KILL $$", "exit 75", "exit 64"])
+@pytest.mark.parametrize("body", [None, "", "kill -KILL $$", "exit 75", "exit 64"])
 def test_shim_stops_the_job_when_runnergate_cannot(gate, shell, body):
     program = gate.folder / "broken"
-    if body:
-        program.write_text(f"#!/bin/sh\n{body}\n")
+    if body is not None:
+        program.write_text(body and f"#!/bin/sh\n{body}\n")
         program.chmod(0o755)
     result = shim(gate, Job(), shell, program=program)
     assert result.status != 0 and not result.always_ran and result.worker == 0

@@ -222,3 +222,25 @@ def test_real_claims_of_2024(gate):
     assert (job["repository"], job["branch"]) == ("openpubkey/gha-test", "main")
     assert (job["origin"], job["run_id"]) == ("same-repo", "10133323083")
     assert "base_branch" not in job
+
+
+def test_root_refreshes_the_cache_for_a_runner_that_cannot(gate, github):
+    needs.root()
+    gate.stack(oidc="cache=cache")
+    gate.log.touch()
+    gate.log.chmod(0o666)
+    assert "runnergate refresh" in gate.decide(user=65534).warnings[0]
+    assert gate.run("refresh", user=65534).returncode == 75
+    assert gate.run("refresh").returncode == 0
+    github.script[DISCOVERY] = list(OUTAGE)
+    answer = gate.decide(user=65534)
+    assert (answer.status, answer.warnings) == (0, [])
+    assert "HTTP 503" in gate.run("refresh").stderr
+
+
+def test_line_without_a_token_does_not_excuse_a_bad_one(gate, github):
+    line = f"authenticate sufficient oidc issuer={github.url} audience=runnergate jwks=keys.json"
+    rest = (gate.config / "stack").read_text().partition("\n")[2]
+    gate.write("stack", f"{line} token=env:A\n{line} token=env:B\n{rest}")
+    assert gate.decide("start", env={"A": "junk"}).status == 77
+    assert gate.decide("start", env={"A": "junk", "B": github.mint(Job())}).status == 0

@@ -5,10 +5,23 @@ import pytest
 from support import minio, needs
 from support.gate import RULES
 from support.github import Job, pull_request
+from support.pipeline import PLAN, SCRIPTED, every_version
 
 KEY = "network/prod.tfstate"
 MAIN = Job(environment="prod")
 WRITE = 'resource "terraform_data" "a" {\n  input = "%s"\n}\n'
+DEV = """
+target dev {
+    repository  acme/network
+    directory   envs/dev
+    plan-role   %s
+}
+allow apply on dev {
+    event        push
+    branch       main
+    environment  prod
+}
+""" % minio.role("plan")
 
 
 def declare(gate, plan, apply):
@@ -57,3 +70,42 @@ def test_sts_refuses_a_token_for_the_other_role(gate, cloud):
     declare(gate, minio.role("apply").replace("tf-apply", "tf-plan"), minio.role("apply"))
     said = gate.refused("init")
     assert "STS refused arn:minio" in said and 'aud "tf-plan"' in said
+
+
+@every_version
+def test_plan_in_one_job_and_apply_in_another(gate, cloud, pipeline):
+    pipeline.write({"backend.tf": minio.backend(KEY, lockfile=False), "main.tf": SCRIPTED})
+    pipeline.plan("-destroy")
+    other = (pipeline.cwd / PLAN).read_bytes()
+    pipeline.plan()
+    pipeline.next_job()
+    sealed = (pipeline.cwd / PLAN).read_bytes()
+
+    (pipeline.cwd / PLAN).write_bytes(other)
+    assert "is not the plan that was sealed" in pipeline.refused()
+    (pipeline.cwd / PLAN).write_bytes(sealed)
+    rules = (gate.config / "rules").read_text()
+    gate.write("rules", rules.replace(KEY, "network/other.tfstate"))
+    assert f"the plan's backend has \"{KEY}\"" in pipeline.refused()
+    gate.write("rules", rules)
+    gate.write("rules.d/dev.rules", DEV)
+    pipeline.next_job(directory="envs/dev")
+    assert 'is "dev", and the plan was sealed for "prod"' in pipeline.refused()
+    pipeline.next_job()
+    (pipeline.cwd / "deploy.sh").write_text("echo edited")
+    assert "deploy.sh has changed" in pipeline.refused()
+    assert cloud.state(KEY) is None
+
+    pipeline.next_job()
+    assert "reviewed script" in pipeline.apply()
+    assert cloud.state(KEY)["resources"][0]["name"] == "a"
+    assert gate.records()[-1]["issued"]["aws"] in minio.role("apply")
+
+
+def test_credentials_inside_the_backend_are_not_sealed(gate, cloud, pipeline):
+    keys = f'access_key = "admin"\nsecret_key = "{cloud.password}"\nbucket '
+    pipeline.write({"backend.tf": minio.backend(KEY).replace("bucket ", keys)})
+    said = pipeline.plan(status=1).stderr
+    assert "the plan's backend sets secret_key, a credential" in said
+    assert cloud.password not in said + gate.log.read_text()
+    assert "has no seal" in pipeline.refused()

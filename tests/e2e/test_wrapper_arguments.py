@@ -36,7 +36,7 @@ COMMANDS = {
         "env select default",
         "workspace select -or-create=false default",
     ],
-    "plan": ["plan", "plan -destroy -out=x", "plan -lock=false", "console -plan", "query"],
+    "plan": ["plan", "plan -destroy", "plan -lock=false", "console -plan", "query"],
     "direct-apply": [
         "apply",
         "apply -auto-approve -backup plan.tfplan",
@@ -97,7 +97,7 @@ def test_tofus_own_words(gate, command, action, argv):
     "command, env, argv",
     [
         ("plan --var a=b -input=0 --lock=T", {}, "plan -var=a=b -input=false -lock"),
-        ("plan -var=-help -out true", {}, "plan -var=-help -out=true"),
+        ("plan -var=-help -var true", {}, "plan -var=-help -var=true"),
         ("output name -no-color", {}, "output -no-color name"),
         ("-chdir=. state rm -- a.b", {}, "-chdir=. state rm a.b"),
         (
@@ -154,8 +154,8 @@ def test_canonical_argv(gate, command, env, argv):
         *((name, {}, "not a subcommand") for name in ("login", "stacks", "rpcapi", "Plan")),
         ("apply -lock=false", {}, "-lock=false would let two jobs"),
         ("state rm a.b", {"TF_CLI_ARGS": "--lock=0"}, "-lock=false would let two jobs"),
-        ("apply plan.tfplan", {"COMP_LINE": "terraform apply"}, "seal"),
-        ("apply -refresh-only plan.tfplan", {}, "seal"),
+        ("apply plan.tfplan", {"COMP_LINE": "terraform apply"}, "cannot read the plan"),
+        ("apply -refresh-only plan.tfplan", {}, "-refresh-only cannot change a saved plan"),
     ],
 )
 def test_refused_even_for_a_job_that_may_do_anything(gate, command, env, message):

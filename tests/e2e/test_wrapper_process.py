@@ -31,7 +31,8 @@ def test_environment(gate):
     assert set(EVERYTHING) & set(report.env) == set(KEPT)
     assert not [name for name in report.env if name.startswith("ACTIONS_")]
     assert (report.env["TF_IN_AUTOMATION"], report.env["TF_INPUT"]) == ("1", "0")
-    assert "is not given TF_REATTACH_PROVIDERS, TF_ENCRYPTION, TF_LOG_PATH" in report.stderr
+    assert "is not given TF_REATTACH_PROVIDERS, TF_ENCRYPTION, TF_LOG_PATH, LD_" in report.stderr
+    assert "ACTIONS_" not in report.parent_env
 
 
 def test_keep_env(gate):

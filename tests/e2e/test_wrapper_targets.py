@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.gate import PINS
+from support.gate import PINS, RULES
 
 ROLE = "arn:aws:iam::1:role/state"
 S3 = "backend s3 bucket=state,spare key=net/*.tfstate"
@@ -17,6 +17,7 @@ def declare(gate, allow="*", **targets):
     rules += "event push\nbranch main\nenvironment prod\n}\n"
     for name, lines in targets.items():
         role = "" if "plan-role" in lines else f"plan-role lender {name}"
+        role += "\napply-role lender applier" + ("" if "backend" in lines else "\nbackend any")
         rules += f"target {name} {{\nrepository acme/network\n{role}\n{lines}\n}}\n"
     gate.write("rules", rules)
 
@@ -88,15 +89,15 @@ def test_by_backend(gate):
     assert target_of(gate, "init", "-reconfigure", "-backend-config=prod.hcl") == "prod"
 
 
-@pytest.mark.parametrize("command", ["apply", "state rm a.b", "init -migrate-state"])
+@pytest.mark.parametrize("command", ["apply", "state rm a.b"])
 @pytest.mark.parametrize(
     "kind, config, message",
     [
         ("s3", {"bucket": "spare", "key": "net/a.tfstate"}, None),
         ("s3", {"bucket": "evil", "key": "net/a.tfstate"}, "needs bucket=state,spare, and the"),
         ("s3", {"bucket": "state"}, "which the backend does not set"),
-        ("gcs", {"bucket": "state"}, "needs the s3 backend, and the folder has gcs"),
-        (None, {}, "needs the s3 backend, and the folder has local"),
+        ("gcs", {"bucket": "state"}, "needs the s3 backend, and the folder's backend is gcs"),
+        (None, {}, "without init, the folder's backend is local"),
         ("s3", {"bucket": "state", "key": "net/.tfstate", "secret_key": "x"}, "a credential"),
         ("s3", {"bucket": "state", "assume_role": {"role_arn": ROLE}}, "does not name the role"),
     ],
@@ -122,7 +123,8 @@ def test_variables_and_flags_that_move_the_backend(gate):
     for command in ("init", "plan", "apply"):
         said = gate.refused(command, env={"TF_HTTP_ADDRESS": "https://state.example/dev"})
         assert 'TF_HTTP_ADDRESS has "https://state.example/dev"' in said
-    assert "hunter2" not in gate.refused("plan", env={"TF_HTTP_ADDRESS": "https://a:hunter2@b/"})
+    for url in ("a:hunter2@b/", "hunter2@b/", "a:hunter2/x@b/", "b/?token=hunter2", "b/?k=hunter2"):
+        assert "hunter2" not in gate.refused("plan", env={"TF_HTTP_ADDRESS": f"https://{url}"})
 
 
 @pytest.mark.parametrize(
@@ -169,3 +171,22 @@ def test_role_in_backend_config_must_be_named(gate, argument):
     for key in ("role_arn", "assume_role.role_arn"):
         declare(gate, prod=f"{S3} {key}={ROLE}")
         assert target_of(gate, *arguments) == "prod"
+
+
+def test_migration_is_checked_against_where_it_writes(gate):
+    declare(gate, prod=S3)
+    block = 'terraform {\n  backend "s3" {\n    bucket = "state"\n    key = "%s"\n  }\n}\n'
+    (gate.cwd / "main.tf").write_text(block % "net/a.tfstate")
+    assert target_of(gate, "init", "-migrate-state") == "prod"
+    gate.record_backend("s3", bucket="state", key="net/a.tfstate")
+    (gate.cwd / "main.tf").write_text(block % "other")
+    assert 'the new backend has "other"' in gate.refused("init", "-force-copy")
+    assert target_of(gate, "init", "-force-copy", "-backend-config=key=net/b.tfstate") == "prod"
+    (gate.cwd / "main.tf").write_text(block % "net/a.tfstate")
+    (gate.cwd / "override.tf").write_text(block % "net/b.tfstate")
+    assert "more than one backend block" in gate.refused("init", "-force-copy")
+
+
+def test_target_with_only_the_other_role_does_not_fall_back_on_the_machines(gate):
+    gate.write("rules", RULES.replace("plan-role   lender planner", ""))
+    assert "has roles, but no plan-role" in gate.refused("plan")

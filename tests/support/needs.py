@@ -11,12 +11,20 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 
 
-def tool(name):
-    if shutil.which(name):
-        return name
+def missing(what):
     if os.environ.get("CI") == "true":
-        pytest.fail(f"{name} is not on PATH, and with CI=true that is a failure")
-    pytest.skip(f"{name} is not on PATH; tests/run says how to get it")
+        pytest.fail(f"{what} is missing, and with CI=true that is a failure")
+    pytest.skip(f"{what} is missing; tests/run says how to get it")
+
+
+def tool(name):
+    return name if shutil.which(name) else missing(name)
+
+
+def package(name):
+    """A folder that tests/run filled from conda-forge."""
+    folder = ROOT / "build" / "tools" / name
+    return folder if (folder / ".complete").exists() else missing(name)
 
 
 def data(name):

@@ -25,6 +25,7 @@ def count_signals():
 def main():
     entries = pathlib.Path("/proc/self/environ").read_bytes().decode().split("\0")
     report = {"argv": sys.argv[1:], "env": dict(entry.split("=", 1) for entry in entries if entry)}
+    report["parent_env"] = pathlib.Path(f"/proc/{os.getppid()}/environ").read_text()
     report["fds"] = sorted(os.listdir("/proc/self/fd"))
     if "LENDER_FILE" in os.environ:
         config = pathlib.Path(os.environ["LENDER_FILE"]).read_text()

@@ -30,7 +30,8 @@ def run(folder, hook, environment, mode="real"):
         stderr=subprocess.STDOUT,
         timeout=120,
     )
-    result = json.loads(report.read_text()) if report.exists() else {"always_ran": False}
+    killed = done.returncode == -signal.SIGKILL
+    result = {"always_ran": False} if killed else json.loads(report.read_text())
     return types.SimpleNamespace(output=done.stdout.decode(), worker=done.returncode, **result)
 
 

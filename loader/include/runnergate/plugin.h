@@ -2,10 +2,11 @@
  * The runnergate plugin ABI. A plugin is a shared object that exports one symbol, rg_plugin_v1,
  * and links nothing of runnergate's.
  *
- * Each callback runs in a new process with a deadline, no standard streams and an environment of
- * proxy settings alone, so no state survives from one callback to the next. No allocation crosses
- * the boundary: what the host returns is valid until the callback returns, and what the plugin
- * passes is copied.
+ * Callbacks run in child processes with a deadline, no standard streams and an environment of
+ * proxy settings alone. Each line's phase callback has a new process, which `token` borrows; all
+ * calls of `validate` share one. So keep no state between calls. No allocation crosses the
+ * boundary: what the host returns is valid until the callback returns, and what the plugin passes
+ * is copied. All strings end at their first NUL.
  *
  * Structs grow only at the end, with RG_ABI_LEVEL raised. The host reads no member that is newer
  * than the level a plugin was built with, and refuses a plugin that is newer than itself.
@@ -63,6 +64,8 @@ struct rg_file {
 	const char *problem; /* the failure in words */
 };
 
+struct rg_call;
+
 struct rg_http_response {
 	int status;	  /* 0 when there is no complete reply */
 	const char *body; /* followed by a NUL; never NULL */
@@ -81,7 +84,7 @@ struct rg_http_request {
 	uint32_t attempts;   /* 3 */
 	uint32_t timeout_ms; /* of one attempt; 10 s, and never past the line's deadline */
 	/* Connection failures, 429 and 5xx are tried again. This may add to them. */
-	bool (*transient)(const struct rg_http_response *response);
+	bool (*transient)(struct rg_call *call, const struct rg_http_response *response);
 };
 
 struct rg_call {
@@ -94,6 +97,8 @@ struct rg_call {
 
 	/* The index-th value of a fact from an earlier phase, or NULL. Constant time. */
 	const char *(*fact)(struct rg_call *call, const char *name, size_t index);
+	/* Whether it is a list, which may still have just one value. */
+	bool (*fact_is_list)(struct rg_call *call, const char *name);
 	/* The name of the index-th fact, or NULL after the last. */
 	const char *(*fact_name)(struct rg_call *call, size_t index);
 	/*
@@ -141,7 +146,11 @@ struct rg_call {
 
 	/* In issue only: gets the job's token for an audience. A failure has given its reason. */
 	rg_verdict (*token)(struct rg_call *call, const char *audience, const char **token);
-	/* In authenticate only: a token to verify in place of the job's own, or NULL. */
+	/*
+	 * In authenticate only: a token to verify in place of the job's own, or NULL. A seal's
+	 * comes with the fact request.seal_audience, and is to be verified for that audience as of
+	 * its iat.
+	 */
 	const char *(*given_token)(struct rg_call *call);
 };
 
@@ -174,6 +183,8 @@ struct rg_plugin {
 
 	/* Serves rg_call.token for a plugin that authenticates, by setting "token.value". */
 	rg_verdict (*token)(struct rg_call *call, const char *audience);
+	/* Renews what the plugin caches, for `runnergate refresh`. Has no facts. */
+	rg_verdict (*refresh)(struct rg_call *call);
 };
 
 extern const struct rg_plugin rg_plugin_v1 __attribute__((visibility("default")));

@@ -1,4 +1,4 @@
-/* `owner NAME id N` and `repository OWNER/NAME id N [fork-secrets off]`. */
+/* The statements of one line: `owner`, `repository` and `seal-key`. */
 #include <string.h>
 
 #include "loader/base/text.h"
@@ -59,4 +59,19 @@ void rg_parse_repository(struct rg_parser *parser)
 		rg_parser_error(parser, "only `fork-secrets off` may follow a repository's id");
 	pin->no_fork_secrets = !fork_secrets;
 	declare(parser, &parser->rules->repositories, pin);
+}
+
+void rg_parse_seal_key(struct rg_parser *parser)
+{
+	const struct rg_lexer *line = &parser->line;
+	const char *variable = line->count == 3 ? rg_text_after(line->words[1], "env:") : NULL;
+	struct rg_seal_key *key = &parser->rules->seal_key;
+
+	if (!variable || !rg_text_made_of(variable, RG_ALPHANUMERIC "_"))
+		rg_parser_error(parser, "write `seal-key env:NAME PUBLIC-KEY-FILE`");
+	else if (key->variable)
+		rg_parser_error(parser, "there is a seal-key at %s already; keep one",
+				rg_spot_text(parser->pool, key->spot));
+	else
+		*key = (struct rg_seal_key){ line->spot, variable, line->words[2], NULL };
 }

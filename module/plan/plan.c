@@ -1,0 +1,130 @@
+#include "module/plan/plan.h"
+
+#include <string.h>
+
+#include "loader/base/json.h"
+#include "loader/base/text.h"
+#include "module/plan/archive.h"
+#include "module/plan/message.h"
+#include "module/plan/provisioners.h"
+#include "module/plan/state.h"
+#include "module/sha256.h"
+
+const struct rg_effect_info rg_effects[RG_EFFECTS] = {
+	[RG_DELETE] = { "delete", "destroy", true },
+	[RG_FORGET] = { "forget", "forget", true },
+	[RG_DELETE_CREATE] = { "delete,create", "replace", true },
+	[RG_CREATE_DELETE] = { "create,delete", "replace", true },
+	[RG_FORGET_CREATE] = { "forget,create", "replace", true },
+	[RG_CREATE_FORGET] = { "create,forget", "replace", true },
+	[RG_CREATE] = { "create", "create", false },
+	[RG_UPDATE] = { "update", "update", false },
+	[RG_READ_LATER] = { "read", "read", false },
+	[RG_OPEN] = { "open", NULL, false },
+	[RG_NO_OP] = { "no-op", NULL, false },
+};
+
+/* Two things that `plan -out` may write instead of an archive. */
+static const char *explain_json(const struct rg_file *file)
+{
+	if (memmem(file->data, file->size, "\"encrypted_data\"", 16))
+		return "is encrypted, so nothing in it can be checked; leave `plan` out of "
+		       "OpenTofu's "
+		       "encryption block, and encrypt the artifact instead";
+	if (memmem(file->data, file->size, "\"run_id\"", 8))
+		return "is a bookmark of a run in a `cloud` backend, and holds no changes to "
+		       "check; "
+		       "use local execution";
+	return "is JSON, not a saved plan; give the file that `plan -out` wrote";
+}
+
+static const char *read_modules(struct rg_pool *pool, struct rg_plan *plan,
+				const struct rg_file *file)
+{
+	json_t *modules = json_loadb(file->data, file->size, JSON_REJECT_DUPLICATES, NULL);
+	bool whole = json_array_size(modules) > 0;
+
+	for (size_t i = 0; whole && i < json_array_size(modules); i++) {
+		const char *key = rg_json_string(json_array_get(modules, i), "Key");
+		const char *folder = rg_json_string(json_array_get(modules, i), "Dir");
+
+		whole = key && folder;
+		if (whole)
+			rg_pairs_add(pool, &plan->modules, rg_pool_string(pool, key),
+				     rg_pool_string(pool, folder));
+	}
+	json_decref(modules);
+	return whole ? NULL : "has a damaged list of modules";
+}
+
+/* `path` is "KEY/NAME". */
+static const char *read_source(struct rg_pool *pool, struct rg_plan *plan, const char *path,
+			       const struct rg_file *file)
+{
+	const char *slash = strchr(path, '/');
+
+	if (!slash || strlen(file->data) != file->size)
+		return "holds a configuration file that Terraform would not have written";
+	*RG_APPEND(pool, plan->sources, plan->source_count) =
+		(struct rg_source){ rg_pool_copy(pool, path, (size_t)(slash - path)), slash + 1,
+				    file->data };
+	return NULL;
+}
+
+static const char *read_member(struct rg_archive *archive, size_t index, struct rg_plan *plan)
+{
+	const char *name = archive->names.at[index];
+	const char *source = rg_text_after(name, "tfconfig/m-");
+	struct rg_file member;
+
+	if (rg_text_is(name, "tfstate"))
+		return rg_state_read(archive, index, plan);
+	if (rg_text_is(name, "tfstate-prev"))
+		return NULL;
+	if (!source && !rg_text_is(name, "tfplan") && !rg_text_is(name, "tfconfig/modules.json") &&
+	    !rg_text_is(name, ".terraform.lock.hcl"))
+		return "holds a member that no plan has";
+	member = rg_archive_read(archive, index);
+	if (!member.data)
+		return member.problem;
+	if (source)
+		return read_source(archive->pool, plan, source, &member);
+	if (rg_text_is(name, "tfconfig/modules.json"))
+		return read_modules(archive->pool, plan, &member);
+	/* Nothing names the product, but the lock file's first line gives it away. */
+	if (rg_text_is(name, "tfplan"))
+		plan->message = member;
+	else if (rg_text_after(member.data, "# This file is maintained automatically by \"tofu"))
+		plan->product = RG_TOFU;
+	return NULL;
+}
+
+const char *rg_plan_parse(struct rg_pool *pool, struct rg_plan *plan, struct rg_file file)
+{
+	struct rg_archive archive = { .pool = pool, .allowance = RG_MAX_PLAN_SIZE };
+	const char *problem;
+
+	*plan = (struct rg_plan){ .file = file, .sha256 = rg_sha256(pool, file.data, file.size) };
+	if (*file.data == '{')
+		return explain_json(&file);
+	problem = rg_archive_open(&archive, file.data, file.size);
+	for (size_t i = 0; !problem && i < archive.names.count; i++)
+		problem = read_member(&archive, i, plan);
+	rg_archive_close(&archive);
+	if (!problem && (!plan->message.data || !plan->lineage || plan->modules.count == 0))
+		problem = "is an archive, but not a saved plan";
+	if (!problem)
+		problem = rg_message_decode(pool, plan);
+	return problem ? problem : rg_provisioners_find(pool, plan);
+}
+
+bool rg_plan_has_changes(const struct rg_plan *plan)
+{
+	return plan->change_count > 0 || plan->outputs.count > 0 || plan->invocations.count > 0 ||
+	       (plan->drifted > 0 && rg_list_has(&plan->flags, "refresh-only"));
+}
+
+bool rg_plan_fixes(const struct rg_plan *plan, const char *variable)
+{
+	return rg_list_has(&plan->variables, variable) && !rg_list_has(&plan->ephemeral, variable);
+}

@@ -1,0 +1,14 @@
+/* What may be told of a plan: no values, no string keys, no import ids. */
+#ifndef RG_PLAN_SUMMARY_H
+#define RG_PLAN_SUMMARY_H
+
+#include "loader/base/json.h"
+#include "loader/facts.h"
+#include "module/plan/plan.h"
+
+/* As docs/formats.md describes it. Seals hold this, so a change needs a new version. */
+RG_MUST_USE json_t *rg_summary_build(const struct rg_plan *plan);
+/* The plan.* facts. These alone hold addresses, for plugins to match but not to print. */
+void rg_summary_publish(const struct rg_plan *plan, struct rg_facts *facts);
+
+#endif

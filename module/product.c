@@ -1,0 +1,3 @@
+#include "module/product.h"
+
+const char *const rg_products[RG_PRODUCTS] = { "terraform", "tofu" };

@@ -1,0 +1,118 @@
+#include "module/seal/seal.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "loader/base/text.h"
+#include "module/sha256.h"
+
+#define FORMAT_VERSION 1
+
+void rg_seal_start(struct rg_pool *pool, struct rg_seal *seal, json_t *body)
+{
+	const char *canonical = rg_json_canonical(pool, body);
+
+	*seal = (struct rg_seal){ .body = body,
+				  .digest = rg_sha256(pool, canonical, strlen(canonical)) };
+}
+
+const char *rg_seal_subject(struct rg_pool *pool, const struct rg_seal *seal)
+{
+	return rg_pool_format(pool, "runnergate-seal:%s", seal->digest);
+}
+
+const char *rg_seal_path(struct rg_pool *pool, const char *plan_path)
+{
+	return rg_pool_format(pool, "%s.seal", plan_path);
+}
+
+const char *rg_seal_text(struct rg_pool *pool, const struct rg_seal *seal)
+{
+	json_t *document = json_object();
+
+	rg_json_put(document, "version", json_integer(FORMAT_VERSION));
+	rg_json_put(document, "body", json_incref(seal->body));
+	rg_json_put(document, seal->token ? "token" : "signature",
+		    rg_json_from_text(seal->token ? seal->token : seal->signature));
+	return rg_pool_format(pool, "%s\n", rg_json_line(pool, document));
+}
+
+const char *rg_seal_read(struct rg_pool *pool, struct rg_seal *seal, const char *path)
+{
+	const struct rg_file file = rg_file_read(pool, path, RG_MAX_SEAL_SIZE);
+	const char *problem = "is not a seal";
+	json_int_t version;
+	json_t *document;
+
+	if (!file.data)
+		return file.problem;
+	document = rg_json_adopt(pool, rg_json_parse(pool, file.data, file.size, &problem));
+	version = json_integer_value(json_object_get(document, "version"));
+	if (version > FORMAT_VERSION)
+		return rg_pool_format(
+			pool, "%s has a newer format than this runnergate; upgrade it", path);
+	if (version != FORMAT_VERSION || !json_is_object(json_object_get(document, "body")))
+		return rg_pool_format(pool, "%s %s; plan again", path, problem);
+	rg_seal_start(pool, seal, json_object_get(document, "body"));
+	seal->token = rg_json_string(document, "token");
+	seal->signature = rg_json_string(document, "signature");
+	return NULL;
+}
+
+static const char *load_seal(struct rg_pool *pool, struct rg_saved *saved, const char *path,
+			     const char *sha256)
+{
+	const char *problem;
+	const char *sealed;
+	struct rg_seal seal;
+
+	if (access(rg_seal_path(pool, path), F_OK) != 0 && errno == ENOENT)
+		return rg_pool_format(
+			pool,
+			"%s has no seal; plan through runnergate, and have the workflow "
+			"carry %s along with the plan",
+			saved->path, rg_seal_path(pool, saved->path));
+	problem = rg_seal_read(pool, &seal, rg_seal_path(pool, path));
+	if (problem)
+		return problem;
+	sealed = rg_json_string(seal.body, "plan_sha256");
+	if (!rg_text_is(sealed, sha256))
+		return rg_pool_format(
+			pool,
+			"%s is not the plan that was sealed: its bytes have the SHA-256 "
+			"%.16s..., and the seal has %.16s...",
+			saved->path, sha256, sealed ? sealed : "");
+	saved->seal = seal;
+	return NULL;
+}
+
+static const char *load(struct rg_pool *pool, struct rg_saved *saved, const char *path, bool sealed)
+{
+	const struct rg_file file = rg_file_read(pool, path, RG_MAX_PLAN_SIZE);
+	const char *unsealed;
+	const char *flaw;
+
+	if (!file.data)
+		return rg_pool_format(pool, "cannot read the plan: %s", file.problem);
+	flaw = rg_plan_parse(pool, &saved->plan, file);
+	unsealed = load_seal(pool, saved, path, saved->plan.sha256);
+	if (flaw)
+		flaw = rg_pool_format(pool, "%s %s", saved->path, flaw);
+	if (sealed && unsealed)
+		return flaw ? rg_pool_format(pool, "%s. Also, %s", unsealed, flaw) : unsealed;
+	/* The one thing about a plan that only its seal can tell. */
+	if (json_is_false(json_object_get(saved->seal.body, "refreshed")))
+		rg_list_add(pool, &saved->plan.flags, "no-refresh");
+	return flaw;
+}
+
+const char *rg_saved_load(struct rg_pool *pool, struct rg_saved *saved, const char *path)
+{
+	return load(pool, saved, path, true);
+}
+
+const char *rg_saved_peek(struct rg_pool *pool, struct rg_saved *saved)
+{
+	return load(pool, saved, saved->path, false);
+}

@@ -1,0 +1,134 @@
+#include "module/terraform/session.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "loader/base/clock.h"
+#include "module/memfile.h"
+#include "module/outcome.h"
+#include "module/terraform/classify.h"
+#include "module/terraform/credentials.h"
+#include "module/terraform/overrides.h"
+#include "module/terraform/place.h"
+#include "module/terraform/program.h"
+
+int rg_wrapper_fail(const struct rg_wrapper *wrapper, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	rg_cli_complain("%s: %s", wrapper->name, rg_pool_vformat(wrapper->pool, format, arguments));
+	va_end(arguments);
+	return RG_WRAPPER_FAILURE;
+}
+
+struct rg_request rg_wrapper_request(const struct rg_wrapper *wrapper,
+				     const struct rg_invocation *invocation)
+{
+	struct rg_pool *pool = wrapper->pool;
+	struct rg_request request = {
+		.command =
+			rg_pool_format(pool, "%s %s", wrapper->name, invocation->subcommand->name),
+		.action = rg_invocation_classify(invocation, wrapper->folder.backend),
+		.variables = wrapper->variables,
+		.deadline = RG_NEVER,
+		.wants_credentials = true,
+	};
+	const bool writes = rg_actions[request.action].tier == RG_APPLY_ROLE;
+	const char *overrides = writes || rg_invocation_flag(invocation, "out")
+					? rg_overrides_providers(pool, &wrapper->variables)
+					: NULL;
+
+	if (overrides)
+		rg_list_add(pool, &request.objections, overrides);
+	if (writes && rg_invocation_clears(invocation, "lock"))
+		rg_list_add(pool, &request.objections,
+			    "-lock=false would let two jobs write the state at once; remove it, or "
+			    "use -lock-timeout");
+	return request;
+}
+
+bool rg_wrapper_admit(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
+		      struct rg_request *request, struct rg_admission *admission)
+{
+	struct rg_environment *environment = &admission->environment;
+	struct rg_decision *decision = &admission->decision;
+	struct rg_pool *pool = wrapper->pool;
+	const char *problem;
+
+	rg_place_describe(pool, request, invocation, &wrapper->folder);
+	*decision = rg_decide(pool, &wrapper->config, request);
+	fputs(rg_outcome_text(pool, decision), stderr);
+	if (decision->verdict != RG_PASS)
+		return false;
+	*environment = (struct rg_environment){ .pool = pool };
+	rg_environment_inherit(environment, &wrapper->config, request, decision);
+	if (environment->missed.count > 0)
+		rg_cli_complain("warning: %s is not given %s%s", wrapper->name,
+				rg_list_join(pool, &environment->missed, ", "),
+				decision->target ? "; the target's `keep-env` can keep it" : "");
+	problem = rg_credentials_deliver(environment, &decision->credentials);
+	if (problem)
+		rg_wrapper_fail(wrapper, "%s", problem);
+	return !problem;
+}
+
+static int execute(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
+		   struct rg_environment *environment, int output)
+{
+	struct rg_pool *pool = wrapper->pool;
+	const struct rg_list argv = rg_invocation_argv(pool, invocation);
+	struct rg_list strings;
+	struct rg_exit ended;
+
+	rg_environment_set(environment, "RUNNERGATE_DEPTH",
+			   rg_pool_format(pool, "%d", (int)wrapper->depth + 1));
+	strings = rg_environment_finish(environment);
+	ended = rg_program_run(pool, wrapper->program, &argv, &strings, output);
+	if (ended.problem)
+		return rg_wrapper_fail(wrapper, "%s %s", wrapper->program, ended.problem);
+	if (ended.status == RG_HAS_CHANGES && rg_invocation_is(invocation, "plan") &&
+	    !rg_invocation_sets(invocation, "detailed-exitcode"))
+		return rg_wrapper_fail(
+			wrapper, "the plan failed with status 2, which would read as changes");
+	/* More steps follow these two, and must not swallow a cancellation. */
+	if (ended.interrupted &&
+	    (output != STDOUT_FILENO || rg_invocation_is(invocation, "plan")) &&
+	    (ended.status == 0 || ended.status == RG_HAS_CHANGES))
+		return rg_wrapper_fail(wrapper, "interrupted");
+	return ended.status;
+}
+
+int rg_wrapper_execute(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
+		       struct rg_environment *environment)
+{
+	return execute(wrapper, invocation, environment, STDOUT_FILENO);
+}
+
+int rg_wrapper_admit_and_execute(const struct rg_wrapper *wrapper,
+				 const struct rg_invocation *invocation)
+{
+	struct rg_request request = rg_wrapper_request(wrapper, invocation);
+	struct rg_admission admission;
+
+	if (!rg_wrapper_admit(wrapper, invocation, &request, &admission))
+		return RG_WRAPPER_FAILURE;
+	return rg_wrapper_execute(wrapper, invocation, &admission.environment);
+}
+
+int rg_wrapper_ask(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
+		   struct rg_environment *environment, struct rg_file *answer)
+{
+	struct rg_memfile output;
+	int status;
+
+	if (!rg_memfile_create(wrapper->pool, &output))
+		return rg_wrapper_fail(wrapper, "cannot make a file in memory: %s",
+				       strerror(errno));
+	status = execute(wrapper, invocation, environment, output.fd);
+	*answer = rg_file_read(wrapper->pool, output.path, 16 * RG_MIB);
+	close(output.fd);
+	return answer->data ? status : rg_wrapper_fail(wrapper, "%s", answer->problem);
+}

@@ -1,0 +1,174 @@
+/* The changes plugin: guards against destruction, and against plans that do not tell it all. */
+#include <inttypes.h>
+#include <runnergate/plugin.h>
+
+#include "loader/base/glob.h"
+#include "loader/base/keyword.h"
+#include "loader/base/text.h"
+
+#define MAX_NAMED 20
+
+static const struct rg_pair doubts[] = {
+	{ "targeted", "is targeted, so it leaves other changes out" },
+	{ "incomplete", "is incomplete, so it leaves other changes out" },
+	{ "no-refresh", "was made with -refresh=false, so it cannot see changes made outside" },
+	{ "invoke", "was made with -invoke, so it runs code whose effect it cannot show" },
+};
+
+static struct rg_list allowances(struct rg_call *call, struct rg_pool *pool)
+{
+	struct rg_list words = { 0 };
+	const char *value;
+
+	for (size_t i = 0; (value = call->option(call, "allow", i)); i++)
+		rg_list_split(pool, &words, rg_text_lower(pool, value), ',');
+	return words;
+}
+
+static rg_verdict validate(struct rg_call *call)
+{
+	struct rg_pool pool = { 0 };
+	const struct rg_list words = allowances(call, &pool);
+	rg_verdict verdict = RG_PASS;
+
+	for (size_t i = 0; i < words.count; i++)
+		if (!rg_keyword_find(RG_KEYWORDS(doubts), words.at[i]))
+			verdict = call->say(
+				call, RG_ERROR, "allow= does not take \"%s\"; %s", words.at[i],
+				rg_keyword_hint(&pool, RG_KEYWORDS(doubts), words.at[i]));
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+static rg_verdict check_flags(struct rg_call *call, struct rg_pool *pool)
+{
+	const struct rg_list allowed = allowances(call, pool);
+	rg_verdict verdict = RG_PASS;
+	const char *flag;
+
+	for (size_t i = 0; (flag = call->fact(call, "plan.flags", i)); i++) {
+		const struct rg_pair *doubt = rg_keyword_find(RG_KEYWORDS(doubts), flag);
+
+		if (doubt && !rg_list_has(&allowed, flag))
+			verdict =
+				call->say(call, RG_DENY, "the plan %s; plan again, or add allow=%s",
+					  doubt->value, flag);
+	}
+	return verdict;
+}
+
+/* A name also covers the same in any module, its instances, and all that is inside it. */
+static struct rg_list protected_globs(struct rg_call *call, struct rg_pool *pool)
+{
+	static const char *const prefixes[] = { "", "module.*." };
+	static const char *const suffixes[] = { "", "[*", ".*" };
+	struct rg_list globs = { 0 };
+	const char *glob;
+
+	for (size_t i = 0; (glob = call->option(call, "protect", i)); i++)
+		for (size_t j = 0; j < RG_COUNT(prefixes) * RG_COUNT(suffixes); j++)
+			rg_list_add(pool, &globs,
+				    rg_pool_format(pool, "%s%s%s", prefixes[j % RG_COUNT(prefixes)],
+						   glob, suffixes[j / RG_COUNT(prefixes)]));
+	return globs;
+}
+
+/* Under its old name too, or a move would lift the protection in the same plan. */
+static bool is_protected(struct rg_call *call, struct rg_pool *pool, const struct rg_list *globs,
+			 size_t index)
+{
+	static const char *const names[] = { "plan.change.address", "plan.change.resource",
+					     "plan.change.previous_address",
+					     "plan.change.previous_resource" };
+
+	/* The stack's own quoting has taken the quotes out of protect=a.b["key"]. */
+	for (size_t i = 0; globs->count > 0 && i < RG_COUNT(names); i++)
+		if (rg_glob_match_any(
+			    globs->at,
+			    rg_text_replace(pool, call->fact(call, names[i], index), "\"", "")))
+			return true;
+	return false;
+}
+
+/* By the actions and not the mode: deleting all the code destroys as much as -destroy does. */
+static struct rg_list find_destruction(struct rg_call *call, struct rg_pool *pool)
+{
+	const struct rg_list globs = protected_globs(call, pool);
+	const int64_t most = call->number(call, "max-destroy");
+	struct rg_list findings = { 0 };
+	int64_t destroyed = 0;
+	size_t guarded = 0;
+	const char *destroys;
+
+	for (size_t i = 0; (destroys = call->fact(call, "plan.change.destroys", i)); i++) {
+		if (!rg_text_is(destroys, "true"))
+			continue;
+		destroyed++;
+		if (is_protected(call, pool, &globs, i) && ++guarded <= MAX_NAMED)
+			rg_list_add(pool, &findings,
+				    rg_pool_format(
+					    pool, "%s is protected, and the plan would %s it",
+					    call->fact(call, "plan.change.label", i),
+					    rg_text_replace(
+						    pool, call->fact(call, "plan.change.action", i),
+						    ",", " and ")));
+	}
+	if (guarded > MAX_NAMED)
+		rg_list_add(pool, &findings,
+			    rg_pool_format(pool, "so are %zu more", guarded - MAX_NAMED));
+	if (most >= 0 && destroyed > most)
+		rg_list_add(pool, &findings,
+			    rg_pool_format(pool,
+					   "the plan deletes, replaces or forgets %" PRId64
+					   ", and max-destroy is %" PRId64,
+					   destroyed, most));
+	return findings;
+}
+
+/* At plan it only warns, since a plan has to be sealed before it can be approved. */
+static rg_verdict check_destruction(struct rg_call *call, struct rg_pool *pool)
+{
+	const bool approved = rg_text_is(call->fact(call, "approval.allow_destroy", 0), "true");
+	const bool planning = rg_text_is(call->fact(call, "request.action", 0), "plan");
+	const struct rg_list findings = find_destruction(call, pool);
+	rg_verdict verdict = RG_PASS;
+
+	for (size_t i = 0; i < findings.count; i++)
+		verdict = call->say(
+			call, approved || planning ? RG_PASS : RG_DENY, "%s; %s", findings.at[i],
+			approved ? "an approval allows that"
+				 : "applying it takes an approval that allows destruction");
+	return verdict;
+}
+
+static rg_verdict review(struct rg_call *call)
+{
+	struct rg_pool pool = { 0 };
+	const rg_verdict flags = check_flags(call, &pool);
+	const rg_verdict destruction = check_destruction(call, &pool);
+
+	rg_pool_release(&pool);
+	return flags == RG_PASS ? destruction : flags;
+}
+
+static const struct rg_option options[] = {
+	{ .name = "protect",
+	  .type = RG_STRING,
+	  .flags = RG_REPEATABLE,
+	  .help = "addresses that may not be deleted, replaced or forgotten" },
+	{ .name = "max-destroy", .type = RG_NUMBER, .help = "how many resources may be, in all" },
+	{ .name = "allow",
+	  .type = RG_STRING,
+	  .flags = RG_REPEATABLE,
+	  .help = "plans to accept: targeted, incomplete, no-refresh, invoke" },
+	{ 0 },
+};
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "changes",
+	.summary = "Refuses destruction without an approval, and plans that are partial",
+	.options = options,
+	.validate = validate,
+	.review = review,
+};
