@@ -140,6 +140,14 @@ static const char *path(struct rg_call *call, const char *given)
 	return rg_site_path(session_of(call)->pool, session_of(call)->run->site, given);
 }
 
+static const char *check_trusted(struct rg_call *call, const char *given)
+{
+	struct rg_session *session = session_of(call);
+
+	return rg_trust_resolve(session->pool, session->run->site->owner, path(call, given))
+		.problem;
+}
+
 static const struct rg_file *read_trusted(struct rg_call *call, const char *given, size_t limit)
 {
 	struct rg_session *session = session_of(call);
@@ -235,6 +243,7 @@ const struct rg_call rg_services = {
 	.variable = variable,
 	.conceal = conceal,
 	.path = path,
+	.check_trusted = check_trusted,
 	.read_trusted = read_trusted,
 	.write_trusted = write_trusted,
 	.http = http,

@@ -49,3 +49,17 @@ void rg_course_audit(struct rg_course *course)
 	decision->verdict = rg_verdict_worse(verdict, record(course));
 	course->run.report = &decision->report;
 }
+
+struct rg_list rg_decision_record_exit(const struct rg_decision *decision, int status)
+{
+	struct rg_course *course = decision->course;
+	struct rg_decision failures = { .report = { .pool = course->pool } };
+
+	rg_facts_set(&course->run.facts, "request.stage", "exit");
+	rg_facts_set(&course->run.facts, "decision.exit_code",
+		     rg_pool_format(course->pool, "%d", status));
+	course->run.report = &failures.report;
+	record(course);
+	course->run.report = &course->decision.report;
+	return rg_decision_notes(&failures, RG_REFUSAL);
+}

@@ -6,6 +6,7 @@
 #include "module/plan/summary.h"
 #include "module/seal/sealing.h"
 #include "module/seal/verify.h"
+#include "module/terraform/folder.h"
 
 void rg_course_refuse(struct rg_course *course, const char *subject, const char *format, ...)
 {
@@ -44,7 +45,7 @@ static rg_verdict recall_job(struct rg_course *course)
 
 	rg_facts_copy(&course->run.facts, &planned->facts, "claim.");
 	rg_facts_copy(&course->run.facts, &planned->facts, "job.");
-	course->run.authenticator = planned->authenticator;
+	course->run.authenticator = planned->course->run.authenticator;
 	return RG_PASS;
 }
 
@@ -75,21 +76,45 @@ static rg_verdict verify_seal(struct rg_course *course)
 	return RG_DENY;
 }
 
-static rg_verdict review(struct rg_course *course)
+static rg_verdict publish_plan(struct rg_course *course)
 {
-	const struct rg_request *request = course->request;
-	rg_verdict verdict = RG_PASS;
+	const struct rg_saved *saved = course->request->saved;
+	struct rg_facts *facts = &course->run.facts;
 
-	if (!request->saved)
+	if (!saved)
 		return RG_PASS;
-	if (rg_list_has(&request->saved->plan.flags, "errored")) {
+	if (rg_list_has(&saved->plan.flags, "errored")) {
 		rg_course_refuse(course, "plan", "is from a run that failed; plan again");
 		return RG_DENY;
 	}
-	rg_summary_publish(&request->saved->plan, &course->run.facts);
-	if (request->action == RG_APPLY && !request->hypothetical)
-		verdict = rg_run_phase(&course->run, RG_APPROVE);
-	return verdict == RG_PASS ? rg_run_phase(&course->run, RG_REVIEW) : verdict;
+	rg_summary_publish(&saved->plan, facts);
+	rg_facts_set(facts, "plan.file", saved->memory.path);
+	rg_facts_set(facts, "plan.path", rg_folder_path(course->pool, saved->folder, saved->path));
+	rg_facts_set(facts, "plan.folder", saved->folder->path);
+	rg_facts_set(facts, "plan.program", saved->program);
+	return RG_PASS;
+}
+
+static rg_verdict approve(struct rg_course *course)
+{
+	const char *digest = rg_facts_one(&course->run.facts, "seal.digest");
+	rg_verdict verdict;
+
+	if (!digest)
+		return RG_PASS;
+	verdict = rg_run_phase(&course->run, RG_APPROVE);
+	if (verdict != RG_PASS || course->decision.target->same != RG_SAME_FILES ||
+	    rg_text_is(rg_facts_one(&course->run.facts, "approval.digest"), digest))
+		return verdict;
+	rg_course_refuse(
+		course, "same files",
+		"needs an approval that names the digest; add an approve line to the stack");
+	return RG_DENY;
+}
+
+static rg_verdict review(struct rg_course *course)
+{
+	return course->request->saved ? rg_run_phase(&course->run, RG_REVIEW) : RG_PASS;
 }
 
 /* Without its role's credentials, Terraform would look for the machine's own. */
@@ -126,11 +151,16 @@ static rg_verdict judge(struct rg_course *course)
 {
 	static step *const deciding[] = { authenticate,	   identify,  rg_course_consult_rules,
 					  hear_objections, authorize, verify_seal,
-					  review,	   issue,     NULL };
+					  publish_plan,	   approve,   review,
+					  issue,	   NULL };
 	/* The rules again, now that the plan shows which backend it is for. */
-	static step *const sealing[] = { recall_job,	  rg_course_consult_rules,
-					 hear_objections, review,
-					 rg_seal_make,	  NULL };
+	static step *const sealing[] = { recall_job,
+					 rg_course_consult_rules,
+					 hear_objections,
+					 publish_plan,
+					 review,
+					 rg_seal_make,
+					 NULL };
 	rg_verdict verdict = RG_PASS;
 
 	for (step *const *next = course->request->planned ? sealing : deciding;
@@ -170,15 +200,17 @@ static struct rg_pairs visible_variables(struct rg_pool *pool, const struct rg_c
 struct rg_decision rg_decide(struct rg_pool *pool, const struct rg_config *config,
 			     const struct rg_request *request)
 {
-	struct rg_course course = {
+	struct rg_course *course = rg_pool_alloc(pool, 1, sizeof(*course));
+
+	*course = (struct rg_course){
 		.config = config,
 		.request = request,
 		.pool = pool,
-		.decision = { .action = request->action, .report = { .pool = pool } },
+		.decision = { .action = request->action, .course = course, .report = { .pool = pool } },
 		.run = {
 			.site = &config->site,
 			.stack = &config->stack,
-			.report = &course.decision.report,
+			.report = &course->decision.report,
 			.variables = visible_variables(pool, config, &request->variables),
 			.given_token = request->token,
 			.fixed_time = request->time,
@@ -188,16 +220,14 @@ struct rg_decision rg_decide(struct rg_pool *pool, const struct rg_config *confi
 			.credentials = { .pool = pool },
 		},
 	};
-
-	describe_request(&course);
-	course.decision.verdict = judge(&course);
+	describe_request(course);
+	course->decision.verdict = judge(course);
 	if (!request->hypothetical)
-		rg_course_audit(&course);
-	course.decision.authenticator = course.run.authenticator;
-	course.decision.facts = course.run.facts;
-	if (course.decision.verdict == RG_PASS)
-		course.decision.credentials = course.run.credentials;
-	return course.decision;
+		rg_course_audit(course);
+	course->decision.facts = course->run.facts;
+	if (course->decision.verdict == RG_PASS)
+		course->decision.credentials = course->run.credentials;
+	return course->decision;
 }
 
 struct rg_decision rg_decision_unconfigured(const struct rg_config *config, enum rg_action action)

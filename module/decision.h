@@ -37,7 +37,7 @@ struct rg_decision {
 	const struct rg_rule *nearest; /* if none did */
 	struct rg_report report;
 	struct rg_facts facts;
-	const struct rg_line *authenticator;
+	struct rg_course *course;    /* for the steps that follow Terraform's run */
 	struct rg_seal seal;	     /* without a body unless one was made */
 	struct rg_facts credentials; /* empty unless allowed */
 };
@@ -47,6 +47,9 @@ RG_MUST_USE struct rg_decision rg_decide(struct rg_pool *pool, const struct rg_c
 /* The refusal that stands for a configuration that did not load. */
 RG_MUST_USE struct rg_decision rg_decision_unconfigured(const struct rg_config *config,
 							enum rg_action action);
+
+/* A second record, with how the allowed program ended. Returns why it could not be written. */
+RG_MUST_USE struct rg_list rg_decision_record_exit(const struct rg_decision *decision, int status);
 
 /* "allow", "deny" or "error". */
 RG_MUST_USE const char *rg_decision_result(const struct rg_decision *decision);

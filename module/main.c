@@ -31,6 +31,11 @@ static const struct command {
 	  "Trace the decision for a job that you describe" },
 	{ "show", rg_command_show, "PLAN [--format text|markdown|json]",
 	  "Summarise a saved plan, without its values" },
+	{ "approve", rg_command_approve,
+	  "SEAL --key KEY [--allow-destroy] [--ticket REF] [--expires DURATION]",
+	  "Sign an approval of a sealed plan with an SSH key" },
+	{ "drift", rg_command_drift, "PLAN [--since SEAL] [--format text|markdown|json]",
+	  "Say why a plan is not empty" },
 	{ "refresh", rg_command_refresh, "", "Fetch the issuer's keys into the cache" },
 	{ "check", rg_command_check, "", "Report every error and warning in the configuration" },
 	{ "plugins", rg_command_plugins, "[NAME]", "List the plugins, or one plugin's options" },
@@ -51,7 +56,8 @@ static int print_help(void)
 		print_command(&commands[i]);
 	puts("\nActions: start, validate, read, plan, apply, direct-apply, surgery.\n"
 	     "Exit status: 0 allowed, 77 denied, 75 could not tell, 78 bad configuration,\n"
-	     "64 bad usage. terraform and tofu pass on the program's status, and refuse with 1.");
+	     "64 bad usage. terraform and tofu pass on the program's status, and refuse with 1.\n"
+	     "drift gives 0 for no changes, 2 for changes and 1 for a failure.");
 	return EX_OK;
 }
 

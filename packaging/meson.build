@@ -21,3 +21,4 @@ install_data(
   'examples/stack',
   install_dir: get_option('datadir') / 'runnergate' / 'examples',
 )
+install_subdir('examples/policy', install_dir: get_option('datadir') / 'runnergate' / 'examples')

@@ -17,9 +17,12 @@ oidc_sources = files(
 )
 
 bundled = {
+  'approval': [files('approval/approval.c', 'approval/inbox.c', 'approval/signer.c'), []],
   'aws': [files('aws/aws.c', 'aws/sts.c'), [dependency('expat')]],
   'changes': [files('changes/changes.c'), []],
+  'conftest': [files('conftest/conftest.c'), []],
   'github': [files('github/github.c', 'github/origin.c'), []],
+  'github-review': [files('github-review/github-review.c'), []],
   'log': [files('log/log.c', 'log/record.c'), []],
   'oidc': [oidc_sources, oidc_dependencies],
 }

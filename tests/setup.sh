@@ -31,7 +31,7 @@ need_packages() {
 from_conda() {
 	prefix=$PWD/build/tools/$1
 	shift
-	[ ! -e "$prefix/.complete" ] || return 0
+	[ "$(cat "$prefix/.complete" 2>/dev/null)" != "$*" ] || return 0
 	if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
 		echo "Missing: $*. Put it on PATH, or install micromamba, mamba or conda," \
 			"which will get it from conda-forge. What needs it is skipped." >&2
@@ -40,7 +40,7 @@ from_conda() {
 	echo "Installing $* from conda-forge"
 	rm -rf "$prefix"
 	"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
-	touch "$prefix/.complete"
+	echo "$*" >"$prefix/.complete"
 }
 
 # need_program PROGRAM PACKAGE: from PATH, or else from conda-forge.

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +93,11 @@ bool rg_file_write_all(int fd, const char *data, size_t size)
 		}
 	}
 	return true;
+}
+
+const char *rg_path_folder(struct rg_pool *pool, const char *path)
+{
+	return dirname(rg_pool_string(pool, path));
 }
 
 const char *rg_file_resolve(struct rg_pool *pool, const char *path)

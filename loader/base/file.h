@@ -14,6 +14,9 @@ RG_MUST_USE struct rg_file rg_file_read(struct rg_pool *pool, const char *path, 
 RG_MUST_USE struct rg_file rg_file_read_any(struct rg_pool *pool, const char *path, size_t limit);
 RG_MUST_USE struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error);
 
+/* As dirname(3), on a copy. */
+RG_MUST_USE const char *rg_path_folder(struct rg_pool *pool, const char *path);
+
 /* These set errno on failure. */
 /* Without links, or NULL. So is the result for NULL. */
 RG_MUST_USE const char *rg_file_resolve(struct rg_pool *pool, const char *path);

@@ -69,6 +69,16 @@ const char *rg_pairs_get_filled(const struct rg_pairs *pairs, const char *key)
 	return value && *value ? value : NULL;
 }
 
+struct rg_list rg_pairs_spell(struct rg_pool *pool, const struct rg_pairs *pairs)
+{
+	struct rg_list strings = { 0 };
+
+	for (size_t i = 0; i < pairs->count; i++)
+		rg_list_add(pool, &strings,
+			    rg_pool_format(pool, "%s=%s", pairs->at[i].key, pairs->at[i].value));
+	return strings;
+}
+
 bool rg_pair_parse(struct rg_pool *pool, const char *text, struct rg_pair *pair)
 {
 	const char *equals = strchr(text, '=');

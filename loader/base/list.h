@@ -34,6 +34,8 @@ void rg_pairs_add(struct rg_pool *pool, struct rg_pairs *pairs, const char *key,
 RG_MUST_USE const char *rg_pairs_get(const struct rg_pairs *pairs, const char *key);
 /* The same, and NULL for "": an empty variable counts as unset. */
 RG_MUST_USE const char *rg_pairs_get_filled(const struct rg_pairs *pairs, const char *key);
+/* As "key=value" strings. */
+RG_MUST_USE struct rg_list rg_pairs_spell(struct rg_pool *pool, const struct rg_pairs *pairs);
 /* Splits at the first "=". False if there is none, or no key before it. */
 RG_MUST_USE bool rg_pair_parse(struct rg_pool *pool, const char *text, struct rg_pair *pair);
 

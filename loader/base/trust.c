@@ -1,7 +1,6 @@
 #include "loader/base/trust.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -82,7 +81,7 @@ static bool step(struct walk *walk)
 	if (rg_text_is(name, "") || rg_text_is(name, "."))
 		return true;
 	if (rg_text_is(name, "..")) {
-		walk->done = dirname(rg_pool_string(walk->pool, walk->done));
+		walk->done = rg_path_folder(walk->pool, walk->done);
 		return true;
 	}
 	next = rg_pool_format(walk->pool, "%s/%s", walk->done[1] ? walk->done : "", name);
@@ -133,8 +132,7 @@ struct rg_file rg_trust_list(struct rg_pool *pool, uid_t owner, const char *path
 
 static struct rg_file provide_folder(struct rg_pool *pool, uid_t owner, const char *path)
 {
-	const struct rg_file parent =
-		rg_trust_resolve(pool, owner, dirname(rg_pool_string(pool, path)));
+	const struct rg_file parent = rg_trust_resolve(pool, owner, rg_path_folder(pool, path));
 
 	if (!parent.data)
 		return parent;
@@ -150,7 +148,7 @@ const char *rg_trust_write(struct rg_pool *pool, uid_t owner, const char *path, 
 
 	if (geteuid() != 0 && geteuid() != owner)
 		return "only root and the configuration's owner can write a trusted file";
-	folder = provide_folder(pool, owner, dirname(rg_pool_string(pool, path)));
+	folder = provide_folder(pool, owner, rg_path_folder(pool, path));
 	if (!folder.data)
 		return folder.problem;
 	return rg_file_replace(pool, path, data, size, 0644)

@@ -10,6 +10,8 @@
 #include "loader/call.h"
 #include "module/commands/commands.h"
 #include "module/commands/query.h"
+#include "module/terraform/folder.h"
+#include "module/terraform/program.h"
 
 #define MAX_INPUT (16 * RG_MIB)
 
@@ -20,6 +22,7 @@ struct description {
 	const char *at;
 	bool no_token;
 	struct rg_saved saved;
+	struct rg_folder folder;
 	struct rg_facts claims;
 	int64_t time;
 };
@@ -90,6 +93,21 @@ static const char *describe(struct rg_pool *pool, struct description *job,
 				: read_token(pool, job->token_path, request);
 }
 
+/* A policy may need Terraform to read the plan, in the current folder. */
+static const char *read_plan(const struct rg_cli *cli, struct description *job)
+{
+	struct rg_saved *saved = &job->saved;
+	const char *problem = rg_saved_peek(cli->pool, saved);
+
+	job->folder.path = rg_file_resolve(cli->pool, ".");
+	if (problem || !job->folder.path)
+		return problem ? problem : "the current folder is gone";
+	saved->folder = &job->folder;
+	saved->program = rg_program_find(cli->pool, rg_products[saved->plan.product],
+					 rg_pairs_get(&cli->variables, "PATH"));
+	return rg_saved_hold(cli->pool, saved);
+}
+
 int rg_command_explain(struct rg_cli *cli)
 {
 
@@ -114,7 +132,7 @@ int rg_command_explain(struct rg_cli *cli)
 	query.request.variables = rg_call_proxy_variables(cli->pool, &cli->variables);
 	problem = describe(cli->pool, &job, &query.request);
 	if (!problem && job.saved.path) {
-		problem = rg_saved_peek(cli->pool, &job.saved);
+		problem = read_plan(cli, &job);
 		query.request.saved = &job.saved;
 	}
 	return problem ? rg_cli_misuse(cli, "%s", problem) : rg_query_answer(cli, &query);

@@ -49,7 +49,8 @@ static void describe_in_child(void *context, struct rg_buf *outbox)
 	for (enum rg_phase phase = 0; phase < RG_PHASES; phase++)
 		if (rg_phase_callback(phase, plugin))
 			rg_list_add(text.pool, &phases, rg_phases[phase].name);
-	rg_buf_format(&text, "%-9s %-13s %s\n", plugin->name, rg_list_join(text.pool, &phases, ","),
+	rg_buf_format(&text, "%-14s %-13s %s\n", plugin->name,
+		      rg_list_join(text.pool, &phases, ","),
 		      plugin->summary ? plugin->summary : "");
 	for (const struct rg_option *option = plugin->options; option && option->name; option++)
 		describe_option(&text, option);

@@ -43,8 +43,7 @@ const char *rg_wire_text(struct rg_pool *pool, ProtobufCBinaryData bytes)
 		       : rg_pool_copy(pool, (const char *)bytes.data, bytes.len);
 }
 
-/* RG_EFFECTS if it is not known. */
-static enum rg_effect effect_of(const struct rg_plan *plan, const Rg__Wire__Change *change)
+enum rg_effect rg_wire_effect(const struct rg_plan *plan, const Rg__Wire__Change *change)
 {
 	return change->action < RG_COUNT(effects[0]) ? effects[plan->product][change->action]
 						     : RG_EFFECTS;
@@ -77,7 +76,7 @@ static const char *decode_resource(struct rg_pool *pool, struct rg_plan *plan,
 
 	if (wire->n_change != 1)
 		return MALFORMED;
-	change.effect = effect_of(plan, wire->change[0]);
+	change.effect = rg_wire_effect(plan, wire->change[0]);
 	if (change.effect == RG_EFFECTS)
 		return UNKNOWN;
 	change.imports = wire->change[0]->n_importing > 0;
@@ -138,7 +137,7 @@ static const char *decode_output(struct rg_pool *pool, struct rg_plan *plan,
 
 	if (wire->n_change != 1 || !rg_identifier_is_valid(name))
 		return MALFORMED;
-	effect = effect_of(plan, wire->change[0]);
+	effect = rg_wire_effect(plan, wire->change[0]);
 	if (effect == RG_EFFECTS)
 		return UNKNOWN;
 	if (effect != RG_NO_OP)
@@ -160,16 +159,16 @@ static const char *decode_invocation(struct rg_labeller *labeller, struct rg_pla
 const char *rg_changes_decode(struct rg_pool *pool, struct rg_plan *plan,
 			      const Rg__Wire__Plan *wire)
 {
-	struct rg_labeller labeller = { .pool = pool };
 	const char *problem = NULL;
 
+	plan->labeller.pool = pool;
 	for (size_t i = 0; !problem && i < wire->n_resources; i++)
 		problem = decode_resource(pool, plan, wire->resources[i]);
-	if (!problem && !label_changes(&labeller, plan))
+	if (!problem && !label_changes(&plan->labeller, plan))
 		problem = MALFORMED;
 	for (size_t i = 0; !problem && i < wire->n_outputs; i++)
 		problem = decode_output(pool, plan, wire->outputs[i]);
 	for (size_t i = 0; !problem && i < wire->n_invocations; i++)
-		problem = decode_invocation(&labeller, plan, wire->invocations[i]);
+		problem = decode_invocation(&plan->labeller, plan, wire->invocations[i]);
 	return problem;
 }

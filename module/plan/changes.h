@@ -8,6 +8,9 @@
 /* Returns NULL, or what is wrong. */
 RG_MUST_USE const char *rg_changes_decode(struct rg_pool *pool, struct rg_plan *plan,
 					  const Rg__Wire__Plan *wire);
+/* RG_EFFECTS if it is not known. */
+RG_MUST_USE enum rg_effect rg_wire_effect(const struct rg_plan *plan,
+					  const Rg__Wire__Change *change);
 /* NULL if it holds a NUL. */
 RG_MUST_USE const char *rg_wire_text(struct rg_pool *pool, ProtobufCBinaryData bytes);
 

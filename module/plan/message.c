@@ -19,7 +19,7 @@ enum {
 };
 
 struct budget {
-	struct rg_pool pool;
+	struct rg_pool *pool;
 	size_t left;
 	bool spent;
 };
@@ -32,7 +32,7 @@ static void *allocate(void *context, size_t size)
 	if (budget->spent)
 		return NULL;
 	budget->left -= size + BLOCK_OVERHEAD;
-	return rg_pool_alloc(&budget->pool, size, 1);
+	return rg_pool_alloc(budget->pool, size, 1);
 }
 
 static void leave_to_pool(void *context, void *memory)
@@ -126,17 +126,28 @@ static const char *decode(struct rg_pool *pool, struct rg_plan *plan, const Rg__
 	return problem ? problem : rg_changes_decode(pool, plan, wire);
 }
 
-const char *rg_message_decode(struct rg_pool *pool, struct rg_plan *plan)
+const Rg__Wire__Plan *rg_message_unpack(struct rg_pool *pool, const struct rg_plan *plan,
+					const char **problem)
 {
-	struct budget budget = { .left = MAX_DECODED };
+	struct budget budget = { .pool = pool, .left = MAX_DECODED };
 	ProtobufCAllocator allocator = { allocate, leave_to_pool, &budget };
 	const Rg__Wire__Plan *wire = rg__wire__plan__unpack(&allocator, plan->message.size,
 							    (const uint8_t *)plan->message.data);
-	const char *problem = budget.spent ? "takes more than the limit of 1 GiB to decode"
-					   : "is damaged: its changes cannot be decoded";
+
+	if (!wire)
+		*problem = budget.spent ? "takes more than the limit of 1 GiB to decode"
+					: "is damaged: its changes cannot be decoded";
+	return wire;
+}
+
+const char *rg_message_decode(struct rg_pool *pool, struct rg_plan *plan)
+{
+	struct rg_pool scratch = { 0 };
+	const char *problem = NULL;
+	const Rg__Wire__Plan *wire = rg_message_unpack(&scratch, plan, &problem);
 
 	if (wire)
 		problem = decode(pool, plan, wire);
-	rg_pool_release(&budget.pool);
+	rg_pool_release(&scratch);
 	return problem;
 }

@@ -35,18 +35,33 @@ static const char *skip_string(const char *at, unsigned nesting)
 	return at ? at + 1 : NULL;
 }
 
+/* HCL also trims Unicode's blanks from a heredoc's last line. */
+static const char *skip_odd_blanks(const char *at)
+{
+	while (*at && (strchr(" \t\r\v\f", *at) || (*at & 0x80)))
+		at++;
+	return at;
+}
+
 static const char *skip_heredoc(const char *at, unsigned nesting)
 {
 	const char *marker = at + 2 + (at[2] == '-');
-	const size_t size = rg_identifier_size(marker);
+	const size_t size = strspn(marker, RG_ALPHANUMERIC "_-");
 
-	for (at = marker + size; at;) {
-		const char *line = *at == '\n' ? at + 1 + strspn(at + 1, " \t") : NULL;
+	if (size == 0 || size != rg_identifier_size(marker))
+		return NULL;
+	for (at = marker + size; at; at = skip_template_part(at, nesting)) {
+		const char *word = *at == '\n' ? skip_odd_blanks(at + 1) : "";
+		const char *end =
+			strncmp(word, marker, size) == 0 ? skip_odd_blanks(word + size) : NULL;
 
-		if (line && strncmp(line, marker, size) == 0 &&
-		    strchr("\n", line[size + strspn(line + size, " \t\r")]))
-			return line + size;
-		at = skip_template_part(at, nesting);
+		if (!end || (*end != '\n' && *end != '\0'))
+			continue;
+		/* Whether such a line ends the heredoc is not guessed at. */
+		for (const char *byte = at; byte < end; byte++)
+			if (*byte & 0x80)
+				return NULL;
+		return end;
 	}
 	return NULL;
 }

@@ -1,5 +1,6 @@
 #include "module/plan/plan.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "loader/base/json.h"
@@ -67,7 +68,46 @@ static const char *read_source(struct rg_pool *pool, struct rg_plan *plan, const
 		return "holds a configuration file that Terraform would not have written";
 	*RG_APPEND(pool, plan->sources, plan->source_count) =
 		(struct rg_source){ rg_pool_copy(pool, path, (size_t)(slash - path)), slash + 1,
-				    file->data };
+				    NULL, file->data };
+	return NULL;
+}
+
+/* Terraform writes this copy of the lock file afresh, so it always has the one layout. */
+static void read_lock(struct rg_pool *pool, struct rg_plan *plan, const char *text)
+{
+	static const char opener[] = "\nprovider \"";
+
+	/* Nothing names the product, but the first line gives it away. */
+	if (rg_text_after(text, "# This file is maintained automatically by \"tofu"))
+		plan->product = RG_TOFU;
+	while ((text = strstr(text, opener))) {
+		char source[256];
+		char version[64];
+
+		text += strlen(opener);
+		if (sscanf(rg_pool_copy(pool, text, strnlen(text, 512)),
+			   "%255[^\"]\" { version = \"%63[^\"]", source, version) == 2)
+			rg_pairs_add(pool, &plan->providers, rg_pool_string(pool, source),
+				     rg_pool_string(pool, version));
+	}
+}
+
+static const char *place_sources(struct rg_pool *pool, struct rg_plan *plan)
+{
+	struct rg_map folders = { 0 };
+
+	for (size_t i = 0; i < plan->modules.count; i++)
+		rg_map_put(pool, &folders, plan->modules.at[i].key, &plan->modules.at[i]);
+	for (size_t i = 0; i < plan->source_count; i++) {
+		struct rg_source *source = &plan->sources[i];
+		const struct rg_pair *module = rg_map_get(&folders, source->module);
+
+		if (!module)
+			return "holds a file of a module that it does not list";
+		source->path = rg_text_is(module->value, ".")
+				       ? source->name
+				       : rg_pool_format(pool, "%s/%s", module->value, source->name);
+	}
 	return NULL;
 }
 
@@ -91,11 +131,10 @@ static const char *read_member(struct rg_archive *archive, size_t index, struct 
 		return read_source(archive->pool, plan, source, &member);
 	if (rg_text_is(name, "tfconfig/modules.json"))
 		return read_modules(archive->pool, plan, &member);
-	/* Nothing names the product, but the lock file's first line gives it away. */
 	if (rg_text_is(name, "tfplan"))
 		plan->message = member;
-	else if (rg_text_after(member.data, "# This file is maintained automatically by \"tofu"))
-		plan->product = RG_TOFU;
+	else
+		read_lock(archive->pool, plan, member.data);
 	return NULL;
 }
 
@@ -113,6 +152,8 @@ const char *rg_plan_parse(struct rg_pool *pool, struct rg_plan *plan, struct rg_
 	rg_archive_close(&archive);
 	if (!problem && (!plan->message.data || !plan->lineage || plan->modules.count == 0))
 		problem = "is an archive, but not a saved plan";
+	if (!problem)
+		problem = place_sources(pool, plan);
 	if (!problem)
 		problem = rg_message_decode(pool, plan);
 	return problem ? problem : rg_provisioners_find(pool, plan);

@@ -50,6 +50,7 @@ struct rg_change {
 struct rg_source {
 	const char *module; /* its key: "" for the root, "a.b" for module.a.module.b */
 	const char *name;
+	const char *path; /* from the root module's folder, as Terraform found it */
 	const char *text;
 };
 
@@ -71,13 +72,15 @@ struct rg_plan {
 	size_t drifted;
 	struct rg_change *changes; /* those that do something, by effect and address */
 	size_t change_count;
+	struct rg_labeller labeller;
 	struct rg_pairs outputs;      /* name, effect */
 	struct rg_list invocations;   /* labels */
 	struct rg_pairs provisioners; /* resource, type; of resources that are made or destroyed */
 	struct rg_list variables;     /* names, with their values fixed in the plan */
 	struct rg_list ephemeral;     /* names, with their values taken anew at apply */
 
-	struct rg_pairs modules; /* key, folder */
+	struct rg_pairs providers; /* source, version */
+	struct rg_pairs modules;   /* key, folder */
 	struct rg_source *sources;
 	size_t source_count;
 };

@@ -6,11 +6,16 @@
 #include "loader/base/text.h"
 #include "module/plan/outline.h"
 
+#define MAX_BLOCKS 100000
+#define MAX_NAME 1024
+
 struct search {
 	struct rg_pool *pool;
 	struct rg_plan *plan;
 	struct rg_map affected; /* the resources that are made or destroyed */
 	const char *prefix;	/* "module.a.module.b." */
+	size_t blocks;
+	bool too_much;
 };
 
 /* `resource` is TYPE.NAME, or NULL in a `removed` block, whose subject is an expression. */
@@ -19,7 +24,8 @@ static void add(struct search *search, const char *resource, const char *type)
 	const char *address = rg_pool_format(search->pool, "%s%s", search->prefix,
 					     resource ? resource : "(removed)");
 
-	if (resource ? rg_map_get(&search->affected, address) != NULL
+	/* A label with an escape in it could be any resource's. */
+	if (resource ? rg_map_get(&search->affected, address) || strchr(resource, '\\')
 		     : search->plan->counts[RG_DELETE] > 0)
 		rg_pairs_add(search->pool, &search->plan->provisioners, address,
 			     rg_identifier_is_valid(type) ? rg_pool_string(search->pool, type)
@@ -31,6 +37,12 @@ static void on_block(void *context, const struct rg_heading *outer, const struct
 	struct search *search = context;
 
 	if (inner->count != 2 || !rg_text_is(inner->words[0], "provisioner"))
+		return;
+	search->too_much |=
+		++search->blocks > MAX_BLOCKS || strnlen(search->prefix, MAX_NAME) == MAX_NAME;
+	for (size_t i = 0; i < outer->count && i < RG_COUNT(outer->words); i++)
+		search->too_much |= strnlen(outer->words[i], MAX_NAME) == MAX_NAME;
+	if (search->too_much)
 		return;
 	if (outer->count == 3 && rg_text_is(outer->words[0], "resource"))
 		add(search, rg_pool_format(search->pool, "%s.%s", outer->words[1], outer->words[2]),
@@ -92,9 +104,9 @@ const char *rg_provisioners_find(struct rg_pool *pool, struct rg_plan *plan)
 		if (plan->changes[i].effect <= RG_CREATE && plan->changes[i].effect != RG_FORGET)
 			rg_map_put(pool, &search.affected, plan->changes[i].address.resource, plan);
 	for (size_t i = 0; i < plan->source_count; i++)
-		if (!search_source(&search, &plan->sources[i]))
+		if (!search_source(&search, &plan->sources[i]) || search.too_much)
 			return "holds a configuration file that cannot be searched for "
-			       "provisioners: "
-			       "it is nested too deeply, or is JSON that repeats a key";
+			       "provisioners: it is too large or too deep, ends a heredoc oddly, "
+			       "or is JSON that repeats a key";
 	return NULL;
 }

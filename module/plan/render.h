@@ -5,8 +5,6 @@
 #include "loader/base/json.h"
 #include "loader/base/list.h"
 
-#define RG_MAX_MARKDOWN 65536 /* a pull request comment */
-
 struct rg_view {
 	json_t *summary;
 	const char *target; /* these two may be NULL */

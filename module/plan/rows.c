@@ -1,11 +1,15 @@
 #include "module/plan/rows.h"
 
+#include <string.h>
+#include <sys/param.h>
+
+#include "loader/base/inert.h"
 #include "loader/base/text.h"
 #include "module/plan/plan.h"
 
 /* In the order of the headline. */
 static const char *const verbs[] = { "destroy", "forget", "replace", "create", "update", "read",
-				     "import",	"move",	  "run",     "invoke", "output" };
+				     "import",	"move",	  "may run", "invoke", "output" };
 
 static const struct rg_pair cautions[] = {
 	{ "errored", "Planning failed, so this plan cannot be applied." },
@@ -112,7 +116,7 @@ static const char *headline_of(struct rg_pool *pool, const struct rg_rows *rows)
 	struct rg_list parts = { 0 };
 
 	for (size_t i = 0; i < RG_COUNT(verbs); i++) {
-		const char *noun = rg_text_is(verbs[i], "run")	    ? "provisioner"
+		const char *noun = rg_text_is(verbs[i], "may run")  ? "provisioner"
 				   : rg_text_is(verbs[i], "output") ? "changed output"
 								    : NULL;
 		size_t count = 0;
@@ -141,7 +145,7 @@ struct rg_rows rg_rows_build(struct rg_pool *pool, const json_t *summary)
 		if (rg_list_has(&flags, cautions[i].key))
 			rg_list_add(pool, &rows.cautions, cautions[i].value);
 	add_changes(pool, &rows, json_object_get(summary, "changes"), true);
-	add_members(pool, &rows, "run", json_object_get(summary, "provisioners"), "address",
+	add_members(pool, &rows, "may run", json_object_get(summary, "provisioners"), "address",
 		    "type");
 	for (size_t i = 0; i < invocations.count; i++)
 		add(pool, &rows, "invoke", invocations.at[i], NULL);
@@ -149,4 +153,18 @@ struct rg_rows rg_rows_build(struct rg_pool *pool, const json_t *summary)
 	add_members(pool, &rows, "output", json_object_get(summary, "outputs"), "name", "action");
 	rows.headline = headline_of(pool, &rows);
 	return rows;
+}
+
+void rg_rows_add_text(struct rg_buf *text, const struct rg_rows *rows)
+{
+	size_t width = 0;
+
+	for (size_t i = 0; i < rows->cautions.count; i++)
+		rg_inert_line(text, "%s", rows->cautions.at[i]);
+	for (size_t i = 0; i < rows->count; i++)
+		width = MAX(width, strlen(rows->at[i].verb));
+	for (size_t i = 0; i < rows->count; i++)
+		rg_inert_line(text, *rows->at[i].detail ? "  %-*s  %s  (%s)" : "  %-*s  %s%s",
+			      (int)width, rows->at[i].verb, rows->at[i].subject,
+			      rows->at[i].detail);
 }

@@ -2,8 +2,8 @@
 #ifndef RG_PLAN_ROWS_H
 #define RG_PLAN_ROWS_H
 
+#include "loader/base/buf.h"
 #include "loader/base/json.h"
-#include "loader/base/list.h"
 
 /* Nothing here is inert yet. */
 struct rg_row {
@@ -20,5 +20,7 @@ struct rg_rows {
 };
 
 RG_MUST_USE struct rg_rows rg_rows_build(struct rg_pool *pool, const json_t *summary);
+/* The cautions and the rows, as inert lines. */
+void rg_rows_add_text(struct rg_buf *text, const struct rg_rows *rows);
 
 #endif

@@ -46,6 +46,16 @@ static json_t *describe_backend(struct rg_pool *pool, const struct rg_place *pla
 	return backend;
 }
 
+static json_t *describe_providers(const struct rg_plan *plan)
+{
+	json_t *providers = json_object();
+
+	for (size_t i = 0; i < plan->providers.count; i++)
+		rg_json_put(providers, plan->providers.at[i].key,
+			    rg_json_from_text(plan->providers.at[i].value));
+	return providers;
+}
+
 json_t *rg_body_describe(const struct rg_course *course)
 {
 	const struct rg_place *place = course->request->place;
@@ -61,6 +71,7 @@ json_t *rg_body_describe(const struct rg_course *course)
 	rg_json_put(body, "serial", json_integer(plan->serial));
 	rg_json_put(body, "product", rg_json_from_text(rg_products[plan->product]));
 	rg_json_put(body, "product_version", rg_json_from_text(plan->version));
+	rg_json_put(body, "providers", describe_providers(plan));
 	rg_json_put(body, "targeted", json_boolean(rg_list_has(&plan->flags, "targeted")));
 	rg_json_put(body, "refreshed", json_boolean(!rg_list_has(&plan->flags, "no-refresh")));
 	rg_json_put(body, "summary", rg_summary_build(plan));

@@ -11,7 +11,7 @@
 #include "module/terraform/folder.h"
 
 static const char *const folders[] = {
-	".git", ".terraform*", ".terragrunt-cache", "terraform.tfstate.d", "__pycache__", NULL
+	".git", ".terraform", ".terragrunt-cache", "terraform.tfstate.d", "__pycache__", NULL
 };
 
 static const char *const files[] = {
@@ -27,6 +27,7 @@ static const char *const files[] = {
 	".terragrunt-*-manifest",
 	".terragrunt-source-version",
 	".terragrunt-init-required",
+	"gha-creds-*.json",
 	NULL,
 };
 
@@ -40,23 +41,15 @@ static const char *locate(struct rg_pool *pool, const struct rg_folder *folder, 
 	return rg_pool_format(pool, "%s/%s", parent ? parent : "", name);
 }
 
-static void add_reports(struct rg_leftovers *leftovers, const char *stem)
-{
-	static const char *const endings[] = { "txt", "json", "md", "out" };
-
-	for (size_t i = 0; i < RG_COUNT(endings); i++)
-		rg_list_add(leftovers->pool, &leftovers->reports,
-			    rg_pool_format(leftovers->pool, "%s.%s", stem, endings[i]));
-}
-
-struct rg_leftovers rg_leftovers_of(struct rg_pool *pool, const struct rg_saved *saved)
+struct rg_leftovers rg_leftovers_of(struct rg_pool *pool, const struct rg_saved *saved,
+				    const struct rg_named *named)
 {
 	const char *state = rg_text_is(saved->plan.backend, "local")
 				    ? rg_pairs_get(&saved->plan.settings, "path")
 				    : NULL;
 	const char *plan = locate(pool, saved->folder, saved->path);
 	const char *name = strrchr(plan, '/') + 1;
-	struct rg_leftovers leftovers = { .pool = pool };
+	struct rg_leftovers leftovers = { .pool = pool, .named = named };
 
 	rg_list_add(pool, &leftovers.paths, plan);
 	rg_list_add(pool, &leftovers.paths, locate(pool, saved->folder, saved->folder->data));
@@ -66,11 +59,11 @@ struct rg_leftovers rg_leftovers_of(struct rg_pool *pool, const struct rg_saved 
 		rg_list_add(pool, &leftovers.paths, rg_pool_format(pool, "%s.backup", state));
 	}
 	rg_list_add(pool, &leftovers.beside, saved->folder->path);
-	rg_list_add(pool, &leftovers.beside, dirname(rg_pool_string(pool, plan)));
-	add_reports(&leftovers, "plan");
-	add_reports(&leftovers, "tfplan");
-	add_reports(&leftovers, name);
-	add_reports(&leftovers, rg_pool_copy(pool, name, strcspn(name, ".")));
+	rg_list_add(pool, &leftovers.beside, rg_path_folder(pool, plan));
+	rg_list_add(pool, &leftovers.stems, "plan");
+	rg_list_add(pool, &leftovers.stems, "tfplan");
+	rg_list_add(pool, &leftovers.stems, name);
+	rg_list_add(pool, &leftovers.stems, rg_pool_copy(pool, name, strcspn(name, ".")));
 	return leftovers;
 }
 
@@ -88,20 +81,46 @@ static bool is_being_written(const char *path)
 	return busy;
 }
 
+static bool exists(struct rg_pool *pool, const char *start, const char *rest)
+{
+	return access(rg_pool_format(pool, "%s%s", start, rest), F_OK) == 0;
+}
+
+/* Another TF_DATA_DIR, by what init puts there. */
+static bool is_data_folder(struct rg_pool *pool, const char *path, const char *name)
+{
+	return exists(pool, path, "/modules/modules.json") ||
+	       (*name == '.' &&
+		(exists(pool, path, "/terraform.tfstate") || exists(pool, path, "/providers")));
+}
+
+/* The text of this plan or another, unless the configuration reads a file of that name. */
+static bool is_report(const struct rg_leftovers *leftovers, const char *path, bool far)
+{
+	static const char *const endings[] = { ".txt", ".json", ".md", ".out" };
+	struct rg_pool *pool = leftovers->pool;
+	const char *stem = NULL;
+
+	for (size_t i = 0; !stem && i < RG_COUNT(endings); i++)
+		stem = rg_text_before(pool, path, endings[i]);
+	if (!stem || rg_map_get(&leftovers->named->by_path, path))
+		return false;
+	return exists(pool, stem, ".seal") || exists(pool, stem, ".tfplan.seal") ||
+	       (rg_list_has(&leftovers->stems, strrchr(stem, '/') + 1) &&
+		(far || rg_list_has(&leftovers->beside, rg_path_folder(pool, path))));
+}
+
 bool rg_leftovers_include(const struct rg_leftovers *leftovers, const char *path, bool is_folder,
 			  bool far)
 {
-	struct rg_pool *pool = leftovers->pool;
 	const char *name = strrchr(path, '/') + 1;
 
-	if (rg_list_has(&leftovers->paths, path) ||
-	    rg_glob_match_any(is_folder ? folders : files, name))
+	if (rg_list_has(&leftovers->paths, path))
 		return true;
 	if (is_folder)
-		return false;
-	if (rg_list_has(&leftovers->reports, name) &&
-	    (far || rg_list_has(&leftovers->beside, dirname(rg_pool_string(pool, path)))))
-		return true;
-	return (far && rg_text_is(name, ".terraform.lock.hcl")) ||
-	       access(rg_seal_path(pool, path), F_OK) == 0 || is_being_written(path);
+		return rg_glob_match_any(folders, name) ||
+		       is_data_folder(leftovers->pool, path, name);
+	return rg_glob_match_any(files, name) || is_report(leftovers, path, far) ||
+	       (far && rg_text_is(name, ".terraform.lock.hcl")) ||
+	       exists(leftovers->pool, path, ".seal") || is_being_written(path);
 }

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "loader/base/text.h"
 #include "module/terraform/folder.h"
@@ -10,20 +11,34 @@
 
 struct search {
 	struct rg_pool *pool;
-	struct rg_list paths;
-	struct rg_map seen;
+	const struct rg_folder *folder;
+	struct rg_named named;
+	struct rg_map tried;
 };
 
-static void add(struct search *search, const char *base, const char *word, size_t size)
+static void try_path(struct search *search, const char *given)
 {
-	char *path = size < PATH_MAX
-			     ? rg_pool_format(search->pool, "%s/%.*s", base, (int)size, word)
-			     : NULL;
+	const char *resolved;
+	struct stat status;
+	char *path;
 
-	if (!path || rg_map_get(&search->seen, path))
+	if (rg_map_get(&search->tried, given))
 		return;
-	rg_map_put(search->pool, &search->seen, path, path);
-	rg_list_add(search->pool, &search->paths, path);
+	rg_map_put(search->pool, &search->tried, given, search);
+	resolved = rg_file_resolve(search->pool, given);
+	if (!resolved || !rg_folder_in_checkout(search->folder, resolved) ||
+	    rg_map_get(&search->named.by_path, resolved) || stat(resolved, &status) != 0)
+		return;
+	path = rg_pool_string(search->pool, resolved);
+	rg_map_put(search->pool, &search->named.by_path, path, path);
+	rg_list_add(search->pool,
+		    S_ISDIR(status.st_mode) ? &search->named.folders : &search->named.files, path);
+}
+
+static void try_word(struct search *search, const char *base, const char *word, size_t size)
+{
+	if (size < PATH_MAX)
+		try_path(search, rg_pool_format(search->pool, "%s/%.*s", base, (int)size, word));
 }
 
 static size_t word_size(const char *text)
@@ -35,58 +50,58 @@ static size_t word_size(const char *text)
 	return size;
 }
 
-/* Whatever "${path.module}" or "$GITHUB_WORKSPACE" stood before it, it starts at one of these. */
-static void search_source(struct search *search, const char *text, const char *const bases[3])
+/* A path starts at the module or at the folder; after a "${...}", maybe at the repository's root.
+ */
+static void search_source(struct search *search, const char *text, const char *module)
 {
-	while (*text) {
-		const size_t size = word_size(text);
-		const size_t slashes = strspn(text, "/");
+	for (const char *at = text; *at;) {
+		const size_t size = word_size(at);
+		const bool continues = at > text && at[-1] == '}';
+		const size_t slashes = continues ? strspn(at, "/") : 0;
 
-		for (size_t i = 0; i < 3 && size > slashes && memchr(text, '/', size); i++)
-			add(search, bases[i], text + slashes, size - slashes);
-		text += size > 0 ? size : 1;
+		if (size > slashes && at[slashes] != '/' &&
+		    (memchr(at, '/', size) || memchr(at, '.', size))) {
+			try_word(search, module, at + slashes, size - slashes);
+			try_word(search, search->folder->path, at + slashes, size - slashes);
+			if (slashes > 0 && at[slashes] != '.')
+				try_word(search, search->folder->root, at + slashes,
+					 size - slashes);
+		}
+		at += size > 0 ? size : 1;
 	}
 }
 
 /* Paths that were put together from variables show only in the planned values. */
-static void search_values(struct search *search, const struct rg_file *message, const char *base)
+static void search_values(struct search *search, const struct rg_file *message, const char *start)
 {
 	const char *const end = message->data + message->size;
 	const char *at = message->data;
 
-	while ((at = memmem(at, (size_t)(end - at), "../", 3))) {
-		const size_t size = strspn(at, PATH_BYTES);
+	while ((at = memmem(at, (size_t)(end - at), start, strlen(start)))) {
+		const size_t size = strlen(start) + strspn(at + strlen(start), PATH_BYTES);
 
-		add(search, base, at, size);
+		try_word(search, *start == '/' ? "" : search->folder->path, at, size);
 		at += size;
 	}
 }
 
-struct rg_list rg_named_paths(struct rg_pool *pool, const struct rg_saved *saved)
+struct rg_named rg_named_find(struct rg_pool *pool, const struct rg_saved *saved)
 {
 	const struct rg_pairs *flags = &saved->invocation->flags;
 	const struct rg_folder *folder = saved->folder;
 	const struct rg_plan *plan = &saved->plan;
-	struct search search = { .pool = pool };
-	struct rg_map modules = { 0 };
+	struct search search = { .pool = pool, .folder = folder };
 
-	for (size_t i = 0; i < plan->modules.count; i++)
-		rg_map_put(pool, &modules, plan->modules.at[i].key,
-			   rg_pool_string(pool,
-					  rg_folder_path(pool, folder, plan->modules.at[i].value)));
-	for (size_t i = 0; i < plan->source_count; i++) {
-		const char *module = rg_map_get(&modules, plan->sources[i].module);
-		const char *const bases[] = { module ? module : folder->path, folder->path,
-					      folder->root };
-
-		search_source(&search, plan->sources[i].text, bases);
-	}
-	search_values(&search, &plan->message, folder->path);
+	for (size_t i = 0; i < plan->source_count; i++)
+		search_source(
+			&search, plan->sources[i].text,
+			rg_path_folder(pool, rg_folder_path(pool, folder, plan->sources[i].path)));
+	search_values(&search, &plan->message, "../");
+	search_values(&search, &plan->message, rg_pool_format(pool, "%s/", folder->root));
 	for (size_t i = 0; i < flags->count; i++)
-		if (rg_text_is(flags->at[i].key, "var-file"))
-			rg_list_add(pool, &search.paths,
-				    rg_folder_path(pool, folder, flags->at[i].value));
-	return search.paths;
+		if (rg_text_is(flags->at[i].key, "var-file") && !saved->seal.body)
+			try_path(&search, rg_folder_path(pool, folder, flags->at[i].value));
+	return search.named;
 }
 
 bool rg_named_runs_programs(const struct rg_plan *plan)

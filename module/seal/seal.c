@@ -64,8 +64,8 @@ static const char *load_seal(struct rg_pool *pool, struct rg_saved *saved, const
 			     const char *sha256)
 {
 	const char *problem;
+	struct rg_seal seal = { 0 };
 	const char *sealed;
-	struct rg_seal seal;
 
 	if (access(rg_seal_path(pool, path), F_OK) != 0 && errno == ENOENT)
 		return rg_pool_format(
@@ -110,6 +110,13 @@ static const char *load(struct rg_pool *pool, struct rg_saved *saved, const char
 const char *rg_saved_load(struct rg_pool *pool, struct rg_saved *saved, const char *path)
 {
 	return load(pool, saved, path, true);
+}
+
+const char *rg_saved_hold(struct rg_pool *pool, struct rg_saved *saved)
+{
+	if (rg_memfile_hold(pool, &saved->memory, saved->plan.file.data, saved->plan.file.size))
+		return NULL;
+	return rg_pool_format(pool, "cannot keep the plan in memory: %s", strerror(errno));
 }
 
 const char *rg_saved_peek(struct rg_pool *pool, struct rg_saved *saved)

@@ -3,6 +3,7 @@
 #define RG_SEAL_H
 
 #include "loader/base/json.h"
+#include "loader/base/memfile.h"
 #include "module/plan/plan.h"
 
 #define RG_MAX_SEAL_SIZE (64 * RG_MIB)
@@ -20,7 +21,8 @@ struct rg_saved {
 	struct rg_plan plan;
 	struct rg_seal seal;
 
-	/* For the wrapper. */
+	/* For the wrapper, and for `explain`. */
+	struct rg_memfile memory; /* the same bytes, for other programs to read */
 	const struct rg_folder *folder;
 	const struct rg_invocation *invocation;
 	const char *program;	     /* the real one's path */
@@ -39,6 +41,8 @@ RG_MUST_USE const char *rg_seal_read(struct rg_pool *pool, struct rg_seal *seal,
 /* Reads the plan at `path`, once, and its seal, which has to be for those very bytes. */
 RG_MUST_USE const char *rg_saved_load(struct rg_pool *pool, struct rg_saved *saved,
 				      const char *path);
+/* Fills `memory`. */
+RG_MUST_USE const char *rg_saved_hold(struct rg_pool *pool, struct rg_saved *saved);
 /* For looking at a plan: without such a seal, it has none. */
 RG_MUST_USE const char *rg_saved_peek(struct rg_pool *pool, struct rg_saved *saved);
 

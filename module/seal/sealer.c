@@ -149,13 +149,37 @@ static void check_attempt(struct rg_course *course, const struct rg_sealer *seal
 				 sealed);
 }
 
+static bool is_pull_request(const struct rg_sealer *sealer)
+{
+	return rg_facts_one(&sealer->facts, "job.base_branch") ||
+	       strstr(shown(&sealer->facts, "job.event"), "_request");
+}
+
+/* No claim tells a pull request's origin. The workflow in `sealed-by` saw it, and is believed. */
+static void check_merged(struct rg_course *course, struct rg_sealer *sealer)
+{
+	const char *base = rg_facts_one(&sealer->facts, "job.base_branch");
+	const json_t *job = json_object_get(course->request->saved->seal.body, "job");
+
+	if (!base)
+		rg_course_refuse(course, "same files",
+				 "takes a pull request's plan, and this one is from a %s",
+				 shown(&sealer->facts, "job.event"));
+	else if (!rg_text_is(base, rg_facts_one(&course->run.facts, "job.branch")))
+		rg_course_refuse(course, "branch",
+				 "is %s, and the plan is from a pull request into %s",
+				 shown(&course->run.facts, "job.branch"), base);
+	rg_facts_set(&sealer->facts, "job.origin", rg_json_string(job, "origin"));
+}
+
 static void check_run(struct rg_course *course, struct rg_sealer *sealer)
 {
 	const enum rg_sameness same = course->decision.target->same;
-	const char *event = shown(&sealer->facts, "job.event");
+	const bool same_run = shares(course, sealer, "job.run_id");
 
-	require_same(course, sealer, "commit", "job.commit");
-	if (shares(course, sealer, "job.run_id")) {
+	if (same_run || same != RG_SAME_FILES)
+		require_same(course, sealer, "commit", "job.commit");
+	if (same_run) {
 		check_attempt(course, sealer);
 		/* No claim tells an origin, but one run has one event. */
 		rg_facts_set(&sealer->facts, "job.origin",
@@ -163,13 +187,11 @@ static void check_run(struct rg_course *course, struct rg_sealer *sealer)
 	} else if (same == RG_SAME_RUN) {
 		require_same(course, sealer, "run", "job.run_id");
 	} else if (same == RG_SAME_FILES) {
+		check_merged(course, sealer);
+	} else if (is_pull_request(sealer)) {
 		rg_course_refuse(course, "run",
-				 "is not the plan's, and `same files` needs an approval");
-	} else if (rg_facts_one(&sealer->facts, "job.base_branch") || strstr(event, "_request")) {
-		rg_course_refuse(course, "run",
-				 "is not the plan's, which was a pull request's (%s); "
-				 "`same commit` does not take those",
-				 event);
+				 "is not the plan's, which was a pull request's; `same commit` "
+				 "does not take those");
 	}
 }
 

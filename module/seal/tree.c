@@ -23,7 +23,7 @@ struct walk {
 	struct rg_map seen;
 	json_t *needed;
 	json_t *others;
-	bool far; /* past what the configuration names */
+	bool far; /* among files that an apply may or may not read */
 	const char *problem;
 };
 
@@ -84,11 +84,11 @@ static void fail(struct walk *walk, const char *path)
 		walk->problem = rg_file_failure(walk->pool, path, errno).problem;
 }
 
-/* The plan holds every variable's value, except for the ephemeral ones. */
+/* The plan holds every variable's value but the ephemeral ones; `same files` wants them merged. */
 static bool is_needed(const struct walk *walk, const char *name)
 {
 	return !walk->far &&
-	       (walk->saved->plan.ephemeral.count > 0 ||
+	       (walk->saved->plan.ephemeral.count > 0 || walk->target->same == RG_SAME_FILES ||
 		!(rg_glob_match("*.tfvars", name) || rg_glob_match("*.tfvars.json", name)));
 }
 
@@ -151,8 +151,11 @@ static void enqueue_modules(struct walk *walk)
 
 	for (size_t i = 0; i < saved->plan.modules.count; i++) {
 		const char *name = saved->plan.modules.at[i].value;
+		const char *in_data =
+			*name == '/' ? rg_text_after(name, saved->folder->data) : NULL;
 
-		enqueue(walk, name,
+		enqueue(walk,
+			in_data ? rg_pool_format(walk->pool, RG_DATA_FOLDER "%s", in_data) : name,
 			rg_file_resolve(walk->pool,
 					rg_folder_path(walk->pool, saved->folder, name)));
 	}
@@ -161,12 +164,12 @@ static void enqueue_modules(struct walk *walk)
 const char *rg_tree_seal(struct rg_pool *pool, const struct rg_saved *saved,
 			 const struct rg_target *target, json_t *body)
 {
-	const struct rg_list named = rg_named_paths(pool, saved);
+	const struct rg_named named = rg_named_find(pool, saved);
 	struct walk walk = {
 		.pool = pool,
 		.saved = saved,
 		.target = target,
-		.leftovers = rg_leftovers_of(pool, saved),
+		.leftovers = rg_leftovers_of(pool, saved, &named),
 		.needed = json_object(),
 		.others = json_object(),
 	};
@@ -175,8 +178,13 @@ const char *rg_tree_seal(struct rg_pool *pool, const struct rg_saved *saved,
 	rg_json_put(body, "other_files", walk.others);
 	enqueue_modules(&walk);
 	drain(&walk);
-	for (size_t i = 0; i < named.count; i++)
-		enqueue_inside(&walk, named.at[i]);
+	for (size_t i = 0; i < named.files.count; i++)
+		enqueue_inside(&walk, named.files.at[i]);
+	drain(&walk);
+	/* That a word means a folder is a guess, and says nothing of which files in it are read. */
+	walk.far = target->same != RG_SAME_FILES;
+	for (size_t i = 0; i < named.folders.count; i++)
+		enqueue_inside(&walk, named.folders.at[i]);
 	drain(&walk);
 	if (rg_named_runs_programs(&saved->plan)) {
 		walk.far = true;

@@ -6,6 +6,8 @@
 #include "module/seal/seal.h"
 
 #define RG_MAX_SEALED_FILES 200000
+#define RG_DATA_FOLDER \
+	"$TF_DATA_DIR" /* begins the names in an absolute one, which differs by job */
 
 /* Adds "files" and "other_files" to the body. Returns NULL, or what is wrong. */
 RG_MUST_USE const char *rg_tree_seal(struct rg_pool *pool, const struct rg_saved *saved,

@@ -1,8 +1,5 @@
 /* `apply PLAN`: Terraform is given the very bytes that were checked against the seal. */
-#include <errno.h>
-#include <string.h>
 
-#include "module/memfile.h"
 #include "module/terraform/session.h"
 
 /* With a saved plan Terraform silently ignores most of these. The rest move the state. */
@@ -51,16 +48,12 @@ static int apply_from_memory(const struct rg_wrapper *wrapper, const struct rg_s
 			     struct rg_admission *admission)
 {
 	struct rg_invocation redirected = *saved->invocation;
-	struct rg_memfile memory;
+
 	int status;
 
-	if (!rg_memfile_create(wrapper->pool, &memory) ||
-	    !rg_memfile_fill(&memory, saved->plan.file.data, saved->plan.file.size))
-		return rg_wrapper_fail(wrapper, "cannot keep the plan in memory: %s",
-				       strerror(errno));
 	redirected.operands = (struct rg_list){ 0 };
-	rg_list_add(wrapper->pool, &redirected.operands, memory.path);
-	status = rg_wrapper_execute(wrapper, &redirected, &admission->environment);
+	rg_list_add(wrapper->pool, &redirected.operands, saved->memory.path);
+	status = rg_wrapper_execute(wrapper, &redirected, admission);
 	if (status != 0)
 		rg_cli_complain(
 			"the apply failed. If %s is stale or was partly applied, plan again "
@@ -84,6 +77,8 @@ int rg_wrapper_apply(const struct rg_wrapper *wrapper, const struct rg_invocatio
 	struct rg_admission admission;
 
 	object_to_flags(pool, invocation, &request.objections);
+	if (!problem)
+		problem = rg_saved_hold(pool, &saved);
 	if (problem)
 		rg_list_add(pool, &request.objections, problem);
 	else if (!(saved.program_version = ask_version(wrapper, invocation->product)))

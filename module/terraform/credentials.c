@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "loader/base/memfile.h"
 #include "loader/base/text.h"
-#include "module/memfile.h"
 
 struct memory_file {
 	const char *fact;

@@ -119,17 +119,10 @@ void rg_environment_inherit(struct rg_environment *environment, const struct rg_
 
 struct rg_list rg_environment_finish(struct rg_environment *environment)
 {
-	const struct rg_pairs *variables = &environment->variables;
-	struct rg_list strings = { 0 };
-
 	rg_environment_set(environment, "TF_IN_AUTOMATION", "1");
 	/* Otherwise Go ends a crash or a SIGQUIT with status 2, which reads as "has changes". */
 	rg_environment_set(environment, "GOTRACEBACK", "crash");
 	if (!isatty(STDIN_FILENO))
 		rg_environment_set(environment, "TF_INPUT", "0");
-	for (size_t i = 0; i < variables->count; i++)
-		rg_list_add(environment->pool, &strings,
-			    rg_pool_format(environment->pool, "%s=%s", variables->at[i].key,
-					   variables->at[i].value));
-	return strings;
+	return rg_pairs_spell(environment->pool, &environment->variables);
 }

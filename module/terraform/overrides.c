@@ -1,7 +1,6 @@
 #include "module/terraform/overrides.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <pwd.h>
 #include <string.h>
 #include <unistd.h>
@@ -67,7 +66,7 @@ struct rg_list rg_overrides_provisioners(struct rg_pool *pool, const struct rg_f
 	struct rg_list found = { 0 };
 
 	rg_list_add(pool, &folders, folder->path);
-	rg_list_add(pool, &folders, dirname(rg_pool_string(pool, resolved ? resolved : program)));
+	rg_list_add(pool, &folders, rg_path_folder(pool, resolved ? resolved : program));
 	add_plugin_folders(pool, &folders, folder->path, "terraform.d/plugins");
 	add_plugin_folders(pool, &folders, folder->data, "plugins");
 	add_plugin_folders(pool, &folders, home_of(pool, variables), ".terraform.d/plugins");

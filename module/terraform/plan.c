@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "module/memfile.h"
+#include "loader/base/memfile.h"
 #include "module/outcome.h"
 #include "module/plan/render.h"
 #include "module/plan/summary.h"
@@ -91,6 +91,8 @@ static bool read_plan(const struct rg_wrapper *wrapper, struct rg_saved *saved, 
 	/* The plan does not record this. */
 	if (rg_invocation_clears(saved->invocation, "refresh"))
 		rg_list_add(wrapper->pool, &saved->plan.flags, "no-refresh");
+	if (!problem && (problem = rg_saved_hold(wrapper->pool, saved)))
+		rg_wrapper_fail(wrapper, "%s", problem);
 	return !problem;
 }
 
@@ -111,7 +113,7 @@ static int plan_and_seal(const struct rg_wrapper *wrapper, struct rg_saved *save
 		return rg_wrapper_fail(wrapper, "cannot make a file in memory: %s",
 				       strerror(errno));
 	rg_pairs_add(pool, &redirected.flags, "out", memory.path);
-	status = rg_wrapper_execute(wrapper, &redirected, &admission->environment);
+	status = rg_wrapper_execute(wrapper, &redirected, admission);
 	file = rg_file_read(pool, memory.path, RG_MAX_PLAN_SIZE);
 	if (!file.data)
 		return rg_wrapper_fail(wrapper, "the plan in %s", file.problem);
@@ -143,7 +145,7 @@ int rg_wrapper_plan(const struct rg_wrapper *wrapper, const struct rg_invocation
 	if (!rg_wrapper_admit(wrapper, invocation, &request, &admission))
 		return RG_WRAPPER_FAILURE;
 	status = saving ? plan_and_seal(wrapper, &saved, &admission)
-			: rg_wrapper_execute(wrapper, invocation, &admission.environment);
+			: rg_wrapper_execute(wrapper, invocation, &admission);
 	if ((status == 0 || status == RG_HAS_CHANGES) && (detailed || saving))
 		rg_step_output(&wrapper->variables, "changes",
 			       (detailed ? status != 0 : rg_plan_has_changes(&saved.plan))

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "loader/base/clock.h"
-#include "module/memfile.h"
+#include "loader/base/memfile.h"
 #include "module/outcome.h"
 #include "module/terraform/classify.h"
 #include "module/terraform/credentials.h"
@@ -102,9 +102,24 @@ static int execute(const struct rg_wrapper *wrapper, const struct rg_invocation 
 }
 
 int rg_wrapper_execute(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
-		       struct rg_environment *environment)
+		       struct rg_admission *admission)
 {
-	return execute(wrapper, invocation, environment, STDOUT_FILENO);
+	const int status = execute(wrapper, invocation, &admission->environment, STDOUT_FILENO);
+	struct rg_list unrecorded = { 0 };
+
+	if (rg_actions[admission->decision.action].tier == RG_APPLY_ROLE)
+		unrecorded = rg_decision_record_exit(&admission->decision, status);
+	for (size_t i = 0; i < unrecorded.count; i++)
+		rg_cli_complain("warning: the exit code is not recorded: %s", unrecorded.at[i]);
+	return status;
+}
+
+int rg_wrapper_inform(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation)
+{
+	struct rg_environment harmless = { .pool = wrapper->pool };
+
+	rg_environment_inherit_harmless(&harmless, &wrapper->variables);
+	return execute(wrapper, invocation, &harmless, STDOUT_FILENO);
 }
 
 int rg_wrapper_admit_and_execute(const struct rg_wrapper *wrapper,
@@ -115,7 +130,7 @@ int rg_wrapper_admit_and_execute(const struct rg_wrapper *wrapper,
 
 	if (!rg_wrapper_admit(wrapper, invocation, &request, &admission))
 		return RG_WRAPPER_FAILURE;
-	return rg_wrapper_execute(wrapper, invocation, &admission.environment);
+	return rg_wrapper_execute(wrapper, invocation, &admission);
 }
 
 int rg_wrapper_ask(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation,
@@ -129,6 +144,6 @@ int rg_wrapper_ask(const struct rg_wrapper *wrapper, const struct rg_invocation 
 				       strerror(errno));
 	status = execute(wrapper, invocation, environment, output.fd);
 	*answer = rg_file_read(wrapper->pool, output.path, 16 * RG_MIB);
-	close(output.fd);
+
 	return answer->data ? status : rg_wrapper_fail(wrapper, "%s", answer->problem);
 }

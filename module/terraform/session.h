@@ -36,7 +36,10 @@ RG_MUST_USE bool rg_wrapper_admit(const struct rg_wrapper *wrapper,
 /* These return the status to pass on. */
 RG_MUST_USE int rg_wrapper_execute(const struct rg_wrapper *wrapper,
 				   const struct rg_invocation *invocation,
-				   struct rg_environment *environment);
+				   struct rg_admission *admission);
+/* Help and the version, without a decision. */
+RG_MUST_USE int rg_wrapper_inform(const struct rg_wrapper *wrapper,
+				  const struct rg_invocation *invocation);
 RG_MUST_USE int rg_wrapper_admit_and_execute(const struct rg_wrapper *wrapper,
 					     const struct rg_invocation *invocation);
 /* For a question of the wrapper's own: `answer` gets the program's standard output. */

@@ -34,6 +34,6 @@ int rg_wrapper_select_or_create(const struct rg_wrapper *wrapper,
 	if (status != 0)
 		return status;
 	if (lists(wrapper->pool, listing.data, wrapper->folder.workspace))
-		return rg_wrapper_execute(wrapper, &select, &admission.environment);
+		return rg_wrapper_execute(wrapper, &select, &admission);
 	return rg_wrapper_admit_and_execute(wrapper, invocation);
 }

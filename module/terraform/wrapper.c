@@ -40,16 +40,14 @@ int rg_wrapper_run(const struct rg_cli *cli, enum rg_product product)
 		.variables = cli->variables,
 	};
 	struct rg_invocation invocation = { .product = product };
-	struct rg_environment harmless = { .pool = cli->pool };
+
 	const char *problem = rg_invocation_parse(
 		cli->pool, &invocation, (const char *const *)cli->arguments, &wrapper.variables);
 
 	if (problem || (problem = find_program(&wrapper)))
 		return rg_wrapper_fail(&wrapper, "%s", problem);
-	if (invocation.help || (invocation.subcommand->traits & RG_INFORMS)) {
-		rg_environment_inherit_harmless(&harmless, &wrapper.variables);
-		return rg_wrapper_execute(&wrapper, &invocation, &harmless);
-	}
+	if (invocation.help || (invocation.subcommand->traits & RG_INFORMS))
+		return rg_wrapper_inform(&wrapper, &invocation);
 	if (!rg_config_load(&wrapper.config, cli->pool, cli->config, RG_NEVER)) {
 		fputs(rg_outcome_bad_config(cli->pool, &wrapper.config), stderr);
 		return RG_WRAPPER_FAILURE;

@@ -46,7 +46,7 @@ static rg_verdict validate(struct rg_call *call)
 		call->conceal(call, inherited[i]);
 	if (!rg_text_made_of(call->option(call, "region", 0), RG_LOWER RG_DIGITS "-"))
 		return call->say(call, RG_ERROR, "region= needs a name such as eu-west-1");
-	ca_problem = ca ? call->read_trusted(call, ca, 4 * RG_MIB)->problem : NULL;
+	ca_problem = ca ? call->check_trusted(call, ca) : NULL;
 	return ca_problem ? call->say(call, RG_ERROR, "ca: %s", ca_problem) : RG_PASS;
 }
 

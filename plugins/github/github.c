@@ -121,6 +121,9 @@ static rg_verdict identify(struct rg_call *call)
 			return refuse_missing(call, &fields[i]);
 		set_if(call, fields[i].fact, value);
 	}
+	/* Whoever ran the job again. No claim vouches for it, so it may only count against a job.
+	 */
+	set_if(call, "job.triggering_actor", variable(call, "GITHUB_TRIGGERING_ACTOR"));
 	describe_origin(call, &pool);
 	describe_case(call, &pool);
 	rg_pool_release(&pool);

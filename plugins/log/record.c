@@ -3,6 +3,7 @@
 #include "loader/base/clock.h"
 #include "loader/base/json.h"
 #include "loader/base/text.h"
+#include "loader/base/value.h"
 
 #define FORMAT_VERSION 1
 
@@ -19,6 +20,14 @@ static json_t *list(struct rg_call *call, const char *fact)
 	for (size_t i = 0; (value = call->fact(call, fact, i)); i++)
 		rg_json_append(array, rg_json_from_text(value));
 	return array;
+}
+
+static json_t *number(struct rg_call *call, const char *fact)
+{
+	const char *text = call->fact(call, fact, 0);
+	int64_t value;
+
+	return text && rg_value_number(text, &value) ? json_integer(value) : json_null();
 }
 
 static json_t *truth(struct rg_call *call, const char *fact)
@@ -50,6 +59,7 @@ static const struct {
 	{ "enforced", truth, "request.enforced" },
 	{ "command", single, "request.command" },
 	{ "stage", single, "request.stage" },
+	{ "exit_code", number, "decision.exit_code" },
 	{ "action", single, "request.action" },
 	{ "target", single, "request.target" },
 	{ "directory", single, "request.directory" },
@@ -59,6 +69,7 @@ static const struct {
 	{ "issuer", single, "claim.iss" },
 	{ "jti", single, "claim.jti" },
 	{ "seal", family, "seal." },
+	{ "approval", family, "approval." },
 	{ "job", family, "job." },
 	{ "issued", family, "decision.issued." },
 	{ "reasons", list, "decision.reasons" },

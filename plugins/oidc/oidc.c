@@ -17,7 +17,7 @@ static rg_verdict validate(struct rg_call *call)
 	const char *issuer = call->option(call, "issuer", 0);
 	const bool local_keys = call->option(call, "jwks", 0) != NULL;
 	const char *ca = call->option(call, "ca", 0);
-	const char *ca_problem = ca ? call->read_trusted(call, ca, 4 * RG_MIB)->problem : NULL;
+	const char *ca_problem = ca ? call->check_trusted(call, ca) : NULL;
 	rg_verdict verdict = rg_source_validate(call);
 	struct rg_pool pool = { 0 };
 

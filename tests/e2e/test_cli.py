@@ -7,7 +7,7 @@ import pytest
 
 from support import needs
 
-PLUGINS = ["aws", "changes", "github", "log", "oidc"]
+PLUGINS = ["approval", "aws", "changes", "conftest", "github-review", "github", "log", "oidc"]
 
 
 @pytest.mark.parametrize(

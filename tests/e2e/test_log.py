@@ -29,6 +29,8 @@ def test_record_says_who_what_and_why(gate, github):
         "directory": "envs/prod",
         "workspace": "default",
         "seal": {},
+        "approval": {},
+        "exit_code": None,
         "role": "plan",
         "rule": f"rules:{line_of(RULES, 'event   push') - 1}",
         "issuer": github.url,

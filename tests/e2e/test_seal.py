@@ -41,7 +41,7 @@ def test_seal_and_step(gate, pipeline):
     assert str(gate.checkout) not in json.dumps(seal)
     pipeline.next_job()
     pipeline.apply()
-    sealed, _, applied = gate.records()[-3:]
+    sealed, _, applied, _ = gate.records()[-4:]
     assert (sealed["stage"], sealed["seal"]["digest"]) == ("seal", digest)
     assert (applied["role"], applied["seal"]["digest"]) == ("apply", digest)
     pipeline.plan(env=steps)
@@ -124,31 +124,31 @@ PLAN_YML = "acme/pipelines/.github/workflows/plan.yml@refs/heads/main"
 
 @only_terraform
 @pytest.mark.parametrize(
-    "lines, sealer, claims, reason",
+    "lines, sealer, age, reason",
     [
-        ([], Job(), {}, None),
-        ([], Job(), ago(DAY - 60), None),
-        ([], Job(), ago(DAY + 60), "too old"),
-        (["max-age 10m"], Job(), ago(660), "too old"),
-        ([], Job(), ago(-3600), "too new"),
-        ([], Job(run_attempt="2"), {}, None),
-        ([], Job(run_attempt="10"), {}, "is at attempt 2, and the plan was made in attempt 10"),
-        ([], Job(**OTHER_RUN), {}, "is 27476101517, and the plan was made in 1"),
-        ([], Job(sha="0" * 40), {}, "and the plan was made in 00000000"),
-        ([], Job(repository="acme/other", repository_id="5"), {}, "was made in acme/other"),
-        (["same commit"], Job("workflow_dispatch", **OTHER_RUN), {}, None),
-        (["same commit"], Job(sha="0" * 40, **OTHER_RUN), {}, "commit"),
-        (["same commit"], pull_request(**OTHER_RUN), {}, "was a pull request's"),
-        (["same commit"], Job(ref="refs/heads/x", **OTHER_RUN), {}, "do not let plan on prod"),
-        (["same commit"], Job("issue_comment", **OTHER_RUN), {}, "do not let plan on prod"),
-        ([f"sealed-by {PLAN_YML}"], Job(job_workflow_ref=PLAN_YML), {}, None),
-        ([f"sealed-by {PLAN_YML}"], Job(), {}, "sealed-by"),
+        ([], Job(), 0, None),
+        ([], Job(), DAY - 600, None),
+        ([], Job(), DAY + 60, "too old"),
+        (["max-age 10m"], Job(), 660, "too old"),
+        ([], Job(), -3600, "too new"),
+        ([], Job(run_attempt="2"), 0, None),
+        ([], Job(run_attempt="10"), 0, "is at attempt 2, and the plan was made in attempt 10"),
+        ([], Job(**OTHER_RUN), 0, "is 27476101517, and the plan was made in 1"),
+        ([], Job(sha="0" * 40), 0, "and the plan was made in 00000000"),
+        ([], Job(repository="acme/other", repository_id="5"), 0, "was made in acme/other"),
+        (["same commit"], Job("workflow_dispatch", **OTHER_RUN), 0, None),
+        (["same commit"], Job(sha="0" * 40, **OTHER_RUN), 0, "commit"),
+        (["same commit"], pull_request(**OTHER_RUN), 0, "was a pull request's"),
+        (["same commit"], Job(ref="refs/heads/x", **OTHER_RUN), 0, "do not let plan on prod"),
+        (["same commit"], Job("issue_comment", **OTHER_RUN), 0, "do not let plan on prod"),
+        ([f"sealed-by {PLAN_YML}"], Job(job_workflow_ref=PLAN_YML), 0, None),
+        ([f"sealed-by {PLAN_YML}"], Job(), 0, "sealed-by"),
     ],
 )
-def test_who_sealed(pipeline, lines, sealer, claims, reason):
+def test_who_sealed(pipeline, lines, sealer, age, reason):
     pipeline.edit_rules(*lines)
     pipeline.plan()
-    pipeline.reseal(sealer, **claims)
+    pipeline.reseal(sealer, **ago(age))
     second_attempt = Job(environment="prod", run_attempt="2")
     if reason:
         assert reason in pipeline.refused(job=second_attempt)

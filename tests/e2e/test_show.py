@@ -113,7 +113,7 @@ def test_every_kind_of_action(pipeline, providers):
         "replace terraform_data.replaced (forced by triggers_replace)",
         "replace terraform_data.requested (asked for with -replace)",
         "replace terraform_data.swapped (forced by triggers_replace; the new one comes first)",
-        "run module.app.terraform_data.made (local-exec)",
+        "may run module.app.terraform_data.made (local-exec)",
         "create module.app[key 1].terraform_data.made",
         "update terraform_data.updated",
         "read data.local_file.later (it depends on a change)",
@@ -307,6 +307,17 @@ def test_provisioners_are_found_however_they_are_written(gate, name, source, fou
     done = show(gate, plans.plan(change("a.b[0]", 1), name=name, source=source), "--format=json")
     expected = [{"address": "a.b", "type": "local-exec"}] * found
     assert json.loads(done.stdout)["provisioners"] == expected
+
+
+def test_provisioner_cannot_hide_or_cost_much(gate):
+    def shown(source):
+        return show(gate, plans.plan(change("a.b", 1), source=source))
+
+    block = ' provisioner "local-exec" {}\n'
+    assert "may run" in shown(f'resource "a" "\\u0062" {{\n{block}}}').stdout
+    odd = f'resource "a" "b" {{\n x = <<E\nE\u00a0\n{block} y = <<E\nE\n}}'
+    for source in (odd, f'resource "a" "{"b" * 2000}" {{\n{block}}}'):
+        assert "cannot be searched for provisioners" in shown(source).stderr
 
 
 def test_markdown_fits_a_comment_and_keeps_destruction(gate):

@@ -1,5 +1,6 @@
 """What apply still takes from outside the plan: swaps are refused, and ordinary pipelines pass."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -135,11 +136,70 @@ def test_flags_at_apply(pipeline, flag):
     assert flag.partition("=")[0] in pipeline.refused(flag)
 
 
+@only_tofu
 def test_variables_that_run_other_code_have_no_effect(gate, pipeline):
+    encryption = f"""
+      key_provider "external" "k" {{ command = ["touch", "{gate.folder}/ran"] }}
+      method "aes_gcm" "m" {{ keys = key_provider.external.k }}
+      state {{ method = method.aes_gcm.m }}
+    """
     pipeline.plan()
-    command = f'key_provider "external" "k" {{ command = ["touch", "{gate.folder}/ran"] }}'
-    pipeline.apply(env={"TF_REATTACH_PROVIDERS": "nonsense", "TF_ENCRYPTION": command})
+    pipeline.apply(env={"TF_REATTACH_PROVIDERS": "nonsense", "TF_ENCRYPTION": encryption})
     assert not (gate.folder / "ran").exists()
+    with pytest.raises(AssertionError):
+        pipeline.bare("apply", PLAN, env={"TF_ENCRYPTION": encryption})
+    assert (gate.folder / "ran").exists(), "without the wrapper, the command runs"
+
+
+@only_terraform
+def test_named_files_are_sealed_whatever_they_look_like(gate, pipeline):
+    uses = "cat plan.json; sh .terraform-hooks/a.sh; sh ../../build/run.sh; sh late.sh"
+    pipeline.write({"main.tf": SCRIPTED.replace("sh deploy.sh", uses)})
+    pipeline.write({"plan.json": "1", ".terraform-hooks/helper.sh": "1"})
+    pipeline.plan()
+    for name in ("plan.json", ".terraform-hooks/helper.sh", "../../build/run.sh", "late.sh"):
+        pipeline.next_job()
+        pipeline.put(name, "2")
+        assert f"  {name} " in pipeline.refused()
+
+
+@only_terraform
+def test_absolute_path_in_a_value(gate, pipeline):
+    pipeline.write({"v.tf": 'variable "path" {}', "../../a.bin": "1"})
+    pipeline.plan(f"-var=path={gate.checkout}/a.bin")
+    pipeline.put("../../a.bin", "2")
+    assert "../../a.bin has changed" in pipeline.refused()
+
+
+@only_terraform
+def test_neighbours_leftovers_are_not_needed(gate, pipeline):
+    words = 'locals {\n a = "/api ./${1}.zip ${path.module}/../${1}.json"\n}\nvariable "v" {}'
+    pipeline.write({"words.tf": words})
+    for name in ("../../api/x.js", "../../coverage.xml", "../dev/c.zip", "gha-creds-1.json"):
+        pipeline.put(name, "made by the plan job")
+    for name in ("dev.txt", "dev.tfplan", "dev.tfplan.seal", ".tf-dev/modules/modules.json"):
+        pipeline.put(name, "of another workspace")
+    values = f"-var-file={pipeline.put(gate.folder / 'temp.tfvars', 'v = 1')}"
+    pipeline.plan(values)
+    pipeline.next_job()
+    assert "1 added" in pipeline.apply(values)
+
+
+@only_terraform
+def test_data_folder_that_differs_by_job(gate, pipeline):
+    pipeline.put(gate.folder / "remote/main.tf", "")
+    commit(gate.folder / "remote")
+    pipeline.write({"m.tf": f'module "far" {{ source = "git::file://{gate.folder}/remote" }}'})
+    first, second = ({"TF_DATA_DIR": str(gate.folder / name)} for name in ("data1", "data2"))
+    pipeline.plan(env=first)
+    assert "data1" not in (pipeline.cwd / SEAL).read_text()
+    pipeline.next_job(env=second)
+    for name in ("data1", "data2"):
+        module = pipeline.put(gate.folder / name / "modules/far/main.tf", "# edited")
+        assert "$TF_DATA_DIR/modules/far/main.tf has changed" in pipeline.refused(env=second)
+        module.write_text("")
+    shutil.rmtree(gate.folder / "data1")
+    assert "1 added" in pipeline.apply(env=second)
 
 
 @only_terraform

@@ -4,11 +4,11 @@ import base64
 import hashlib
 import json
 import secrets
-import socket
 import subprocess
 import time
 
 from .github import DISCOVERY
+from .server import free_address
 
 WRITABLE = {"plan": "*.tflock", "apply": "*"}
 
@@ -57,9 +57,7 @@ def policy(writable):
 
 class MinIO:
     def __init__(self, issuer, folder, environment):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = "127.0.0.1:%d" % probe.getsockname()[1]
+        address = free_address()
         self.url = f"http://{address}"
         self.variables = {"AWS_ENDPOINT_URL_S3": self.url, "AWS_ENDPOINT_URL_STS": self.url}
         self.password = secrets.token_hex(16)

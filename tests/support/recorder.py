@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import select
 import signal
 import sys
 
@@ -18,7 +19,9 @@ def count_signals():
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, note)
     os.write(1, b"ready\n")
-    sys.stdin.read()
+    # Python runs a handler only between calls, so a single blocking read could put it off for ever.
+    while not select.select([sys.stdin], [], [], 0.01)[0]:
+        pass
     return seen
 
 

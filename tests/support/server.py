@@ -5,6 +5,7 @@ import datetime
 import http.server
 import ipaddress
 import json
+import socket
 import ssl
 import threading
 import urllib.parse
@@ -54,6 +55,13 @@ class Listener(http.server.ThreadingHTTPServer):
 
     def handle_error(self, *_):
         """Clients hang up on purpose."""
+
+
+def free_address():
+    """For a real server, which cannot be handed a socket."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return "127.0.0.1:%d" % probe.getsockname()[1]
 
 
 def write_certificate(path):

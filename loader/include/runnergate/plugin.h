@@ -131,7 +131,9 @@ struct rg_call {
 
 	/* Makes a path absolute, as for RG_PATH. */
 	const char *(*path)(struct rg_call *call, const char *path);
-	/* Reads a file that only root or the configuration's owner can change. Never NULL. */
+	/* NULL if only root or the configuration's owner can change what is there, else why not. */
+	const char *(*check_trusted)(struct rg_call *call, const char *path);
+	/* Reads such a file. Never NULL. */
 	const struct rg_file *(*read_trusted)(struct rg_call *call, const char *path, size_t limit);
 	/*
 	 * Replaces such a file atomically, making its folder if need be. Everyone can read it, so

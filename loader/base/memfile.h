@@ -1,6 +1,6 @@
-/* Files that live in memory until this process ends. */
-#ifndef RG_MEMFILE_H
-#define RG_MEMFILE_H
+/* Files that live in memory, as long as their pool. */
+#ifndef RG_BASE_MEMFILE_H
+#define RG_BASE_MEMFILE_H
 
 #include <stdbool.h>
 
@@ -12,9 +12,14 @@ struct rg_memfile {
 	const char *path;
 };
 
-/* Both set errno on failure. */
+/* These set errno on failure. */
 RG_MUST_USE bool rg_memfile_create(struct rg_pool *pool, struct rg_memfile *file);
 /* Writes the content, which nobody can change afterwards. */
 RG_MUST_USE bool rg_memfile_fill(const struct rg_memfile *file, const char *data, size_t size);
+/* Both of the above. */
+RG_MUST_USE bool rg_memfile_hold(struct rg_pool *pool, struct rg_memfile *file, const char *data,
+				 size_t size);
+/* Its content, or "" if that cannot be read. */
+RG_MUST_USE const char *rg_memfile_text(struct rg_pool *pool, const struct rg_memfile *file);
 
 #endif

@@ -1,0 +1,92 @@
+#include "plugins/approval/signer.h"
+
+#include <string.h>
+
+#include "loader/base/approval.h"
+#include "loader/base/spawn.h"
+#include "loader/base/starters.h"
+#include "loader/base/text.h"
+
+#define MAX_OUTPUT (64 * RG_KIB)
+
+struct check {
+	struct rg_call *call;
+	struct rg_pool *pool;
+	struct rg_memfile message;
+	struct rg_memfile signature;
+	const char *problem; /* with ssh-keygen itself */
+};
+
+/* Verifies the signature as `principal`, or with NULL finds the key's principals. NULL for no. */
+static const char *ask(struct check *check, const char *principal)
+{
+	struct rg_call *call = check->call;
+	const char *const argv[] = { call->option(call, "ssh-keygen", 0),
+				     "-Y",
+				     principal ? "verify" : "find-principals",
+				     "-f",
+				     call->option(call, "signers", 0),
+				     "-s",
+				     RG_SPAWN_EXTRA,
+				     principal ? "-I" : NULL,
+				     principal,
+				     "-n",
+				     RG_APPROVAL_NAMESPACE,
+				     NULL };
+	const struct rg_spawn spawn = { .argv = argv,
+					.input = &check->message,
+					.extra = &check->signature,
+					.limit = MAX_OUTPUT };
+	const struct rg_spawned ended = rg_spawn_run(check->pool, &spawn);
+	const char *output = ended.status == 0 ? rg_memfile_text(check->pool, &ended.output) : "";
+
+	if (ended.problem)
+		check->problem = ended.problem;
+	return *output ? rg_text_trim(check->pool, output) : NULL;
+}
+
+static const char *identify(struct check *check, struct rg_signer *signer)
+{
+	const struct rg_list starters = rg_starters_list(check->call, check->pool);
+	const char *found = ask(check, NULL);
+	struct rg_list principals = { 0 };
+	const char *verdict;
+
+	if (!found)
+		return "is signed by a key that is not among the signers, or is no longer valid "
+		       "there";
+	if (strpbrk(found, "*?!"))
+		return "is signed by a key whose principal is a pattern; list it under an "
+		       "account's name";
+	rg_list_split(check->pool, &principals, found, '\n');
+	verdict = ask(check, principals.at[0]);
+	if (!verdict || !strrchr(verdict, ' '))
+		return "has a signature that does not verify; was it edited?";
+	signer->key = strrchr(verdict, ' ') + 1;
+	rg_list_split(check->pool, &signer->names, rg_text_lower(check->pool, found), '\n');
+	/* Asking as well, since ssh-keygen lists only the first line that has the key. */
+	for (size_t i = 0; i < starters.count; i++)
+		signer->started_it = signer->started_it ||
+				     rg_list_has(&signer->names, starters.at[i]) ||
+				     ask(check, starters.at[i]);
+	return NULL;
+}
+
+const char *rg_signer_find(struct rg_call *call, struct rg_pool *pool,
+			   const struct rg_approval *approval, struct rg_signer *signer)
+{
+	const char *armoured =
+		rg_pool_format(pool, RG_SSHSIG_BEGIN "%s\n" RG_SSHSIG_END, approval->signature);
+	const char *message = rg_json_canonical(pool, approval->statement);
+	struct check check = { .call = call, .pool = pool };
+	const char *flaw = NULL;
+
+	*signer = (struct rg_signer){ 0 };
+	if (rg_memfile_hold(pool, &check.message, message, strlen(message)) &&
+	    rg_memfile_hold(pool, &check.signature, armoured, strlen(armoured)))
+		flaw = identify(&check, signer);
+	else
+		check.problem = "there is no room for a file in memory";
+	signer->broken = check.problem != NULL;
+	return check.problem ? rg_pool_format(pool, "cannot be checked: %s", check.problem) : flaw;
+}

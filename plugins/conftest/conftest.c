@@ -1,0 +1,180 @@
+/* The conftest plugin: runs Rego policies over `show -json` of the plan under review. */
+#include <runnergate/plugin.h>
+
+#include "loader/base/json.h"
+#include "loader/base/spawn.h"
+#include "loader/base/text.h"
+
+#define MAX_PLAN_JSON (1024 * RG_MIB)
+#define MAX_RESULTS (16 * RG_MIB)
+#define MAX_POLICY_FILES 10000
+#define MAX_TOLD 100
+
+/* conftest reads every file below a policy folder, so each has to be trusted. */
+static rg_verdict validate(struct rg_call *call)
+{
+	const char *problem = call->check_trusted(call, call->option(call, "program", 0));
+	struct rg_pool pool = { 0 };
+	struct rg_list paths = { 0 };
+
+	for (size_t i = 0; call->option(call, "policy", i); i++)
+		rg_list_add(&pool, &paths, call->option(call, "policy", i));
+	for (size_t i = 0; !problem && i < paths.count; i++) {
+		struct rg_list names = { 0 };
+
+		problem = i < MAX_POLICY_FILES ? call->check_trusted(call, paths.at[i])
+					       : "there are more than 10,000 policy files";
+		if (problem || !rg_file_list(&pool, paths.at[i], &names))
+			continue;
+		for (size_t j = 0; j < names.count; j++)
+			rg_list_add(&pool, &paths,
+				    rg_pool_format(&pool, "%s/%s", paths.at[i], names.at[j]));
+	}
+	rg_pool_release(&pool);
+	return problem ? call->say(call, RG_ERROR, "%s", problem) : RG_PASS;
+}
+
+/* This starts the providers, so it gets what finds them and no credentials. */
+static struct rg_spawned show_plan(struct rg_call *call, struct rg_pool *pool)
+{
+	static const char *const kept[] = { "PATH", "HOME", "TMPDIR", "TF_DATA_DIR",
+					    "TF_CLI_CONFIG_FILE" };
+	const char *const argv[] = { call->fact(call, "plan.program", 0), "show", "-json",
+				     call->fact(call, "plan.file", 0), NULL };
+	struct rg_spawn spawn = { .argv = argv,
+				  .folder = call->fact(call, "plan.folder", 0),
+				  .limit = MAX_PLAN_JSON };
+	struct rg_list environment = { 0 };
+
+	rg_list_add(pool, &environment, "CHECKPOINT_DISABLE=1");
+	for (size_t i = 0; i < RG_COUNT(kept); i++)
+		if (call->variable(call, kept[i]))
+			rg_list_add(pool, &environment,
+				    rg_pool_format(pool, "%s=%s", kept[i],
+						   call->variable(call, kept[i])));
+	spawn.environment = environment.at;
+	return rg_spawn_run(pool, &spawn);
+}
+
+/* conftest takes settings from its folder and its environment, and plugins from its home. */
+static struct rg_spawned run_conftest(struct rg_call *call, struct rg_pool *pool,
+				      const struct rg_memfile *json)
+{
+	static const char *const fixed[] = {
+		"test",	      "--parser=json",	  "--output=json",
+		"--no-color", "--all-namespaces", "--show-builtin-errors"
+	};
+	static const char *const environment[] = { "HOME=/nonexistent", NULL };
+	struct rg_spawn spawn = {
+		.environment = environment, .folder = "/", .input = json, .limit = MAX_RESULTS
+	};
+	struct rg_list argv = { 0 };
+
+	rg_list_add(pool, &argv, call->option(call, "program", 0));
+	for (size_t i = 0; i < RG_COUNT(fixed); i++)
+		rg_list_add(pool, &argv, fixed[i]);
+	for (size_t i = 0; call->option(call, "policy", i); i++)
+		rg_list_add(pool, &argv,
+			    rg_pool_format(pool, "--policy=%s", call->option(call, "policy", i)));
+	rg_list_add(pool, &argv, "-");
+	spawn.argv = argv.at;
+	return rg_spawn_run(pool, &spawn);
+}
+
+/* Says the messages of one kind from every namespace, and returns how many there are. */
+static size_t tell(struct rg_call *call, const json_t *results, const char *kind,
+		   rg_verdict verdict)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < json_array_size(results); i++) {
+		const json_t *findings = json_object_get(json_array_get(results, i), kind);
+
+		for (size_t j = 0; j < json_array_size(findings); j++) {
+			const char *message = rg_json_string(json_array_get(findings, j), "msg");
+
+			if (++count <= MAX_TOLD)
+				call->say(call, verdict, "%s", message ? message : "(no message)");
+		}
+	}
+	if (count > MAX_TOLD)
+		call->say(call, verdict, "and %zu more %s", count - MAX_TOLD, kind);
+	return count;
+}
+
+static rg_verdict read_results(struct rg_call *call, struct rg_pool *pool,
+			       const struct rg_spawned *ended)
+{
+	const json_t *results =
+		rg_json_adopt(pool, json_loads(rg_memfile_text(pool, &ended->output), 0, NULL));
+	size_t tested = tell(call, results, "warnings", RG_PASS);
+	const char *errors = rg_memfile_text(pool, &ended->errors);
+
+	if (tell(call, results, "failures", RG_DENY) > 0)
+		return RG_DENY;
+	/* An error from a built-in function quotes its arguments, which are the plan's values. */
+	if (ended->status != 0)
+		return call->say(
+			call, RG_ERROR, "conftest failed with status %d: %s", ended->status,
+			rg_text_after(errors, "Error: running test: load:")
+				? rg_text_trim(pool, errors)
+				: "run it by hand to see why, since its message may hold values");
+	for (size_t i = 0; i < json_array_size(results); i++)
+		tested += json_integer_value(
+				  json_object_get(json_array_get(results, i), "successes")) > 0;
+	return tested > 0 ? RG_PASS
+			  : call->say(call, RG_ERROR,
+				      "the policies hold no deny, violation or warn rule");
+}
+
+static rg_verdict examine(struct rg_call *call, struct rg_pool *pool)
+{
+	struct rg_spawned ended;
+
+	if (!call->fact(call, "plan.program", 0))
+		return call->say(call, RG_ERROR, "%s is not on PATH",
+				 call->fact(call, "plan.product", 0));
+	ended = show_plan(call, pool);
+	if (!ended.problem && ended.status != 0)
+		return call->say(call, RG_ERROR,
+				 "`%s show -json` failed; it needs the plan's version and an "
+				 "initialised folder",
+				 call->fact(call, "plan.product", 0));
+	if (!ended.problem) {
+		const struct rg_memfile json = ended.output;
+
+		ended = run_conftest(call, pool, &json);
+	}
+	return ended.problem ? call->say(call, RG_ERROR, "%s", ended.problem)
+			     : read_results(call, pool, &ended);
+}
+
+static rg_verdict review(struct rg_call *call)
+{
+	struct rg_pool pool = { 0 };
+	const rg_verdict verdict = examine(call, &pool);
+
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+static const struct rg_option options[] = {
+	{ .name = "policy",
+	  .type = RG_PATH,
+	  .flags = RG_REQUIRED | RG_REPEATABLE,
+	  .help = "a Rego file, or a folder of them" },
+	{ .name = "program",
+	  .type = RG_PATH,
+	  .fallback = "/usr/local/bin/conftest",
+	  .help = "conftest" },
+	{ 0 },
+};
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "conftest",
+	.summary = "Runs Rego policies over the plan",
+	.options = options,
+	.validate = validate,
+	.review = review,
+};

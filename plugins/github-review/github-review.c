@@ -1,0 +1,237 @@
+/* The github-review plugin: asks GitHub who approved this job's environment, and for which plan. */
+#include <runnergate/plugin.h>
+#include <string.h>
+
+#include "loader/base/json.h"
+#include "loader/base/starters.h"
+#include "loader/base/text.h"
+#include "loader/base/url.h"
+
+#define MAX_TOLD 10
+
+struct tally {
+	struct rg_call *call;
+	struct rg_pool *pool;
+	const char *digest;
+	struct rg_list listed;
+	struct rg_list starters;
+	struct rg_list approvers; /* in lower case */
+	struct rg_list destroyers;
+	struct rg_list passed_over; /* why */
+};
+
+static rg_verdict validate(struct rg_call *call)
+{
+	const char *ca = call->option(call, "ca", 0);
+	const char *problem = ca ? call->check_trusted(call, ca) : NULL;
+
+	if (call->number(call, "count") < 1)
+		return call->say(call, RG_ERROR, "count= is at least 1");
+	return problem ? call->say(call, RG_ERROR, "ca: %s", problem) : RG_PASS;
+}
+
+static bool is_for_environment(const struct tally *tally, const json_t *entry)
+{
+	const json_t *environments = json_object_get(entry, "environments");
+
+	for (size_t i = 0; i < json_array_size(environments); i++)
+		if (rg_text_is_folded(rg_json_string(json_array_get(environments, i), "name"),
+				      tally->call->fact(tally->call, "job.environment", 0)))
+			return true;
+	return false;
+}
+
+static struct rg_list words_of(struct rg_pool *pool, const char *comment)
+{
+	char *rest = rg_text_lower(pool, comment ? comment : "");
+	struct rg_list words = { 0 };
+	const char *word;
+
+	while ((word = strsep(&rest, RG_BLANKS ".,;:`'\"()[]*")))
+		if (*word)
+			rg_list_add(pool, &words, word);
+	return words;
+}
+
+/* Only right beside it, since one comment may approve several targets' plans. */
+static bool allows_destroy(const struct rg_list *words, const char *digest)
+{
+	for (size_t i = 0; i < words->count; i++)
+		if (rg_text_is(words->at[i], digest) &&
+		    (rg_text_is(words->at[i + 1], "allow-destroy") ||
+		     (i == 1 && rg_text_is(words->at[0], "allow-destroy"))))
+			return true;
+	return false;
+}
+
+/* By id too, since an account can be renamed between the plan and the approval. */
+static bool started_it(const struct tally *tally, const char *login, const json_t *id)
+{
+	const char *number = rg_json_text(tally->pool, id);
+
+	return rg_list_has(&tally->starters, login) ||
+	       rg_text_is(number, tally->call->fact(tally->call, "job.actor_id", 0)) ||
+	       rg_text_is(number, tally->call->fact(tally->call, "seal.actor_id", 0));
+}
+
+static void add_once(struct rg_pool *pool, struct rg_list *names, const char *name)
+{
+	if (!rg_list_has(names, name))
+		rg_list_add(pool, names, name);
+}
+
+static void count_entry(struct tally *tally, const json_t *entry)
+{
+	const struct rg_list words = words_of(tally->pool, rg_json_string(entry, "comment"));
+	const json_t *user = json_object_get(entry, "user");
+	const char *login = rg_json_string(user, "login");
+	const char *flaw = NULL;
+
+	if (!login || !json_is_integer(json_object_get(user, "id")) ||
+	    !is_for_environment(tally, entry))
+		return;
+	login = rg_text_lower(tally->pool, login);
+	if (!rg_text_is(rg_json_string(entry, "state"), "approved"))
+		flaw = "did not approve";
+	else if (started_it(tally, login, json_object_get(user, "id")))
+		flaw = "started the plan or the apply, and may not approve it";
+	else if (tally->listed.count > 0 && !rg_list_has(&tally->listed, login))
+		flaw = "is not among the users who may approve";
+	else if (tally->call->number(tally->call, "digest") && !rg_list_has(&words, tally->digest))
+		flaw = "approved, but the comment does not hold this plan's digest";
+	if (flaw) {
+		rg_list_add(tally->pool, &tally->passed_over,
+			    rg_pool_format(tally->pool, "%s %s", login, flaw));
+		return;
+	}
+	add_once(tally->pool, &tally->approvers, login);
+	if (allows_destroy(&words, tally->digest))
+		add_once(tally->pool, &tally->destroyers, login);
+}
+
+static rg_verdict conclude(const struct tally *tally)
+{
+	struct rg_call *call = tally->call;
+	const size_t quorum = (size_t)call->number(call, "count");
+	const bool by_digest = call->number(call, "digest") != 0;
+
+	if (tally->approvers.count < quorum) {
+		for (size_t i = 0; i < tally->passed_over.count && i < MAX_TOLD; i++)
+			call->say(call, RG_DENY, "%s", tally->passed_over.at[i]);
+		return call->say(call, RG_DENY, "%zu of the %zu approvals needed for %s%s%s",
+				 tally->approvers.count, quorum,
+				 call->fact(call, "job.environment", 0),
+				 by_digest ? "; approve it with the comment " : "",
+				 by_digest ? tally->digest : "");
+	}
+	for (size_t i = 0; i < tally->approvers.count; i++)
+		call->add(call, "approval.approvers", tally->approvers.at[i]);
+	if (by_digest)
+		call->set(call, "approval.digest", tally->digest);
+	if (tally->destroyers.count >= quorum)
+		call->set(call, "approval.allow_destroy", "true");
+	return RG_PASS;
+}
+
+/* The address is the configuration's and the signed claims': GITHUB_API_URL is the job's. */
+static const struct rg_http_response *ask(struct rg_call *call, struct rg_pool *pool,
+					  const char *token)
+{
+	const char *api = call->option(call, "api", 0);
+	const char *trimmed = rg_text_before(pool, api, "/");
+	const char *const headers[] = { "Accept: application/vnd.github+json",
+					"X-GitHub-Api-Version: 2022-11-28",
+					rg_pool_format(pool, "Authorization: Bearer %s", token),
+					NULL };
+	const struct rg_http_request request = {
+		.url = rg_pool_format(pool, "%s/repos/%s/actions/runs/%s/approvals",
+				      trimmed ? trimmed : api,
+				      call->fact(call, "job.repository", 0),
+				      rg_url_encode(pool, call->fact(call, "job.run_id", 0))),
+		.headers = headers,
+		.ca = call->option(call, "ca", 0),
+		.limit = 4 * RG_MIB,
+	};
+
+	return call->http(call, &request);
+}
+
+static rg_verdict count_approvals(struct tally *tally, const char *token)
+{
+	struct rg_call *call = tally->call;
+	const struct rg_http_response *response = ask(call, tally->pool, token);
+	const json_t *entries = rg_json_adopt(
+		tally->pool, json_loadb(response->body, response->size,
+					JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL));
+	const char *message = rg_json_string(entries, "message");
+
+	if (response->problem)
+		return call->say(call, RG_ERROR, "cannot list the run's approvals: %s: %s%s",
+				 response->problem,
+				 message ? rg_text_replace(tally->pool, message, token, "[hidden]")
+					 : "no message",
+				 response->status == 403 || response->status == 404
+					 ? "; the job needs the permission `actions: read`"
+					 : "");
+	if (!json_is_array(entries))
+		return call->say(call, RG_ERROR,
+				 "cannot list the run's approvals: the reply is no list");
+	for (size_t i = 0; i < json_array_size(entries); i++)
+		count_entry(tally, json_array_get(entries, i));
+	return conclude(tally);
+}
+
+static rg_verdict approve(struct rg_call *call)
+{
+	const char *token = call->variable(call, "GITHUB_TOKEN");
+	struct rg_pool pool = { 0 };
+	struct tally tally = { .call = call,
+			       .pool = &pool,
+			       .digest = call->fact(call, "seal.digest", 0) };
+	const char *users;
+	rg_verdict verdict;
+
+	if (!call->fact(call, "job.environment", 0) || !call->fact(call, "job.run_id", 0))
+		return call->say(call, RG_DENY,
+				 "the job has no environment, so nobody was asked to approve it");
+	if (!token || !*token)
+		return call->say(call, RG_ERROR,
+				 "GITHUB_TOKEN is not set; add `GITHUB_TOKEN: ${{ github.token }}` "
+				 "to the step's env");
+	for (size_t i = 0; (users = call->option(call, "users", i)); i++)
+		rg_list_split(&pool, &tally.listed, rg_text_lower(&pool, users), ',');
+	tally.starters = rg_starters_list(call, &pool);
+	verdict = count_approvals(&tally, token);
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+static const struct rg_option options[] = {
+	{ .name = "count",
+	  .type = RG_NUMBER,
+	  .fallback = "1",
+	  .help = "how many people must approve" },
+	{ .name = "users",
+	  .type = RG_STRING,
+	  .flags = RG_REPEATABLE,
+	  .help = "the accounts that count, between commas" },
+	{ .name = "digest",
+	  .type = RG_BOOLEAN,
+	  .fallback = "yes",
+	  .help = "the comment must hold the plan's digest" },
+	{ .name = "api",
+	  .type = RG_URL,
+	  .fallback = "https://api.github.com",
+	  .help = "GitHub's API" },
+	{ .name = "ca", .type = RG_PATH, .help = "its certificate authorities, as PEM" },
+	{ 0 },
+};
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "github-review",
+	.summary = "Requires approvals of the job's environment that name the plan",
+	.options = options,
+	.validate = validate,
+	.approve = approve,
+};

@@ -1,0 +1,117 @@
+"""The github-review plugin, against a stand-in for GitHub's list of a run's approvals."""
+
+import pytest
+
+from support.github import Job
+from support.pipeline import MAIN, digest_of, only_terraform
+from support.server import Server
+
+pytestmark = only_terraform
+PATH = "/repos/acme/network/actions/runs/27476101517/approvals"
+TOKEN = {"GITHUB_TOKEN": "ghs_the_jobs_token"}
+IDS = {"alice": 1, "ALICE": 1, "bob": 2, "octocat": 583231, "renamed": 583231}
+
+
+class API(Server):
+    entries = []
+
+    def answer(self, request):
+        if request.headers["Authorization"] != "Bearer " + TOKEN["GITHUB_TOKEN"]:
+            return 401, {"message": "Bad credentials", "status": "401"}
+        return (200, self.entries) if request.path == PATH else (404, {"message": "Not Found"})
+
+
+def entry(login, comment, state="approved", environment="Prod"):
+    return {
+        "state": state,
+        "comment": comment,
+        "environments": [{"id": 161088068, "name": environment}],
+        "user": {"login": login, "id": IDS[login], "type": "User"},
+    }
+
+
+@pytest.fixture
+def api(gate, pipeline):
+    pipeline.plan()
+    with API() as server:
+        server.digest = digest_of(pipeline.seal()["body"])
+        line = "approve required github-review api=" + server.url
+        server.require = lambda options="", *more: gate.stack(f"{line} {options}", *more)
+        server.require()
+        yield server
+
+
+def test_approval_with_the_digest_allows(gate, pipeline, api):
+    api.require("count=2 users=Alice,bob")
+    api.entries = [entry("alice", f"LGTM: `{api.digest.upper()}`."), entry("bob", api.digest)]
+    api.script[PATH] = [(502, "<html>")]
+    pipeline.apply(env={**TOKEN, "GITHUB_API_URL": gate.github.url, "GITHUB_RUN_ID": "1"})
+    assert gate.records()[-1]["approval"] == {"approvers": ["alice", "bob"], "digest": api.digest}
+
+
+def test_what_does_not_count(pipeline, api):
+    digest = api.digest
+    cases = [
+        ("", [], f"0 of the 1 approvals needed for prod; approve it with the comment {digest}"),
+        ("", [entry("alice", "")], "does not hold this plan's digest"),
+        ("", [entry("alice", digest[:16])], "does not hold this plan's digest"),
+        ("", [entry("alice", digest, "rejected")], "alice did not approve"),
+        ("", [entry("alice", digest, "pending")], "alice did not approve"),
+        ("", [entry("alice", digest, environment="dev")], "0 of the 1"),
+        ("", [{"state": "approved", "user": None}, 7], "0 of the 1"),
+        ("", [entry("octocat", digest)], "octocat started the plan or the apply"),
+        ("digest=no", [entry("renamed", "")], "renamed started the plan or the apply"),
+        ("users=bob", [entry("alice", digest)], "alice is not among the users"),
+        ("count=2", [entry("alice", digest), entry("ALICE", digest)], "1 of the 2"),
+    ]
+    for options, api.entries, reason in cases:
+        api.require(options)
+        assert reason in pipeline.refused(env=TOKEN)
+    api.require()
+    api.entries = [entry("octocat", digest)]
+    by_another = Job(environment="prod", actor="hubot", actor_id="9")
+    assert "octocat started" in pipeline.refused(env=TOKEN, job=by_another)
+    assert not pipeline.state.exists()
+
+
+def test_failures_of_the_api(gate, pipeline, api):
+    def failure(env=TOKEN):
+        said = gate.run("terraform", "apply", "plan.tfplan", job=MAIN, env=env).stderr
+        assert "could not decide" in said and TOKEN["GITHUB_TOKEN"] not in said
+        return said
+
+    assert "GITHUB_TOKEN is not set" in failure({})
+    assert "HTTP 401: Bad credentials" in failure({"GITHUB_TOKEN": "wrong"})
+    api.script[PATH] = [
+        (403, {"message": "Resource not accessible by integration"}),
+        (404, {"message": TOKEN["GITHUB_TOKEN"]}),
+        (301, "", {"Location": api.url + PATH}),
+        (200, {"state": "approved"}),
+    ]
+    for reason in ("`actions: read`", "HTTP 404: [hidden]", "HTTP 301", "the reply is no list"):
+        assert reason in failure()
+
+
+def test_digest_can_be_waived_but_destruction_needs_it(pipeline, api):
+    guard = "review required changes max-destroy=0"
+    api.require("digest=no", guard)
+    api.entries = [entry("alice", None)]
+    pipeline.apply(env=TOKEN)
+    pipeline.plan("-destroy")
+    digest = digest_of(pipeline.seal()["body"])
+    for comment in ("allow-destroy", digest, f"{api.digest} allow-destroy {digest}"):
+        api.entries = [entry("alice", comment)]
+        assert "takes an approval that allows destruction" in pipeline.refused(env=TOKEN)
+    api.entries = [entry("alice", f"Decommissioning. {digest} allow-destroy")]
+    assert "1 destroyed" in pipeline.apply(env=TOKEN)
+
+
+def test_two_sufficient_lines_mean_either_kind(gate, pipeline, api):
+    gate.write("signers", "")
+    gate.stack(
+        "approve sufficient approval signers=signers",
+        f"approve sufficient github-review api={api.url}",
+    )
+    assert pipeline.refused(env=TOKEN).count("0 of the 1 approvals") == 2
+    api.entries = [entry("alice", api.digest)]
+    assert "1 added" in pipeline.apply(env=TOKEN)
