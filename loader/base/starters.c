@@ -4,7 +4,8 @@
 
 struct rg_list rg_starters_list(struct rg_call *call, struct rg_pool *pool)
 {
-	static const char *const facts[] = { "seal.actor", "job.actor", "job.triggering_actor" };
+	static const char *const facts[] = { "seal.actor", "seal.triggering_actor", "job.actor",
+					     "job.triggering_actor" };
 	struct rg_list names = { 0 };
 
 	for (size_t i = 0; i < RG_COUNT(facts); i++)

@@ -115,6 +115,9 @@ const char *rg_since_compare(struct rg_pool *pool, struct rg_since *since,
 	if (!own)
 		carried_files(pool, &saved->plan, applied->body, &before, &after);
 	since->files = differing_keys(pool, before, after);
+	for (size_t i = 0; i < since->files.count; i++)
+		since->configuration |= rg_glob_match_any(configuration, since->files.at[i]) ||
+					rg_glob_match_any(variables, since->files.at[i]);
 	compare_versions(pool, since, &saved->plan, applied->body);
 	return NULL;
 }

@@ -7,6 +7,7 @@
 struct rg_since {
 	const char *commit;	 /* the deployed one, or NULL without a seal to compare with */
 	struct rg_list files;	 /* code and variable files that were changed, added or removed */
+	bool configuration;	 /* Terraform is certain to read one of those */
 	struct rg_list versions; /* "NAME OLD to NEW" */
 };
 

@@ -1,5 +1,6 @@
 #include "module/drift/triage.h"
 
+#include "loader/base/text.h"
 #include "module/drift/dependents.h"
 #include "module/drift/values.h"
 #include "module/plan/changes.h"
@@ -12,8 +13,9 @@ struct drifted {
 	struct rg_address address;
 	bool deleted;
 	struct rg_difference difference;
-	bool remade;  /* so that whatever is read from it changes */
-	bool planned; /* the plan undoes it */
+	bool remade;	/* so that whatever is read from it changes */
+	bool destroyed; /* by the plan, for whatever reason */
+	bool planned;	/* the plan undoes it */
 };
 
 struct inquiry {
@@ -63,7 +65,8 @@ static bool read_drift(struct inquiry *inquiry, const Rg__Wire__Resource *wire,
 		return false;
 	drifted->planned =
 		drifted->deleted ? plans == RG_CREATE : drifted->difference.reverted.count > 0;
-	drifted->remade = drifted->deleted || (drifted->planned && rg_effects[plans].destroys);
+	drifted->destroyed = rg_effects[plans].destroys;
+	drifted->remade = drifted->deleted || (drifted->planned && drifted->destroyed);
 	if (wire->deposed.len == 0 && (drifted->deleted || drifted->difference.drifted.count > 0))
 		rg_map_put(inquiry->pool, &inquiry->by_address, drifted->address.text,
 			   &inquiry->drifted[inquiry->count++]);
@@ -75,11 +78,15 @@ static bool is_read(struct rg_pool *pool, const struct rg_map *read, const struc
 {
 	const struct rg_list *attributes = &drifted->difference.drifted;
 
+	if (drifted->remade)
+		return rg_map_get(read, address) != NULL;
+	/* What the plan puts back is, to its readers, what it was. */
 	for (size_t i = 0; i < attributes->count; i++)
-		if (rg_map_get(read, rg_pool_format(pool, "%s %s", address, attributes->at[i])))
+		if (!rg_list_has(&drifted->difference.reverted, attributes->at[i]) &&
+		    (rg_map_get(read, rg_pool_format(pool, "%s %s", address, attributes->at[i])) ||
+		     rg_map_get(read, rg_pool_format(pool, "%s ", address))))
 			return true;
-	return rg_map_get(read, drifted->remade ? address : rg_pool_format(pool, "%s ", address)) !=
-	       NULL;
+	return false;
 }
 
 /* The plan names a whole resource where a change reads all of its instances. */
@@ -116,13 +123,14 @@ static bool find_sources(struct inquiry *inquiry, const Rg__Wire__Plan *wire)
 	       rg_dependents_find(pool, inquiry->plan, &sources, &inquiry->dependents);
 }
 
-/* What is left once the outside is ruled out. No seal keeps a fingerprint of a single variable. */
-static unsigned remaining_causes(const struct rg_since *since)
+/* What else differs. No seal keeps a fingerprint of a single variable. */
+static unsigned remaining_causes(const struct rg_since *since, bool explained)
 {
-	const unsigned causes = (unsigned)(since->files.count > 0) << RG_CAUSE_CODE |
-				(unsigned)(since->versions.count > 0) << RG_CAUSE_VERSION;
+	const bool versions = since->versions.count > 0;
 
-	return causes ? causes : 1U << RG_CAUSE_UNEXPLAINED;
+	return (unsigned)(since->files.count > 0) << RG_CAUSE_CODE |
+	       (unsigned)versions << RG_CAUSE_VERSION |
+	       (unsigned)!(explained || versions || since->configuration) << RG_CAUSE_UNEXPLAINED;
 }
 
 static void add(struct inquiry *inquiry, const char *label, const char *action,
@@ -138,9 +146,10 @@ static void add(struct inquiry *inquiry, const char *label, const char *action,
 		finding->attributes =
 			own->planned ? own->difference.reverted : own->difference.drifted;
 	}
-	if (own && (own->remade || own->difference.others.count == 0))
+	if (own && own->difference.others.count == 0)
 		return;
-	finding->causes |= source ? 1U << RG_CAUSE_KNOCK_ON : remaining_causes(&triage->since);
+	finding->causes |= (unsigned)(source != NULL) << RG_CAUSE_KNOCK_ON |
+			   remaining_causes(&triage->since, source != NULL);
 	finding->source = source ? source->address.label : NULL;
 }
 
@@ -165,12 +174,13 @@ static void add_findings(struct inquiry *inquiry)
 		add(inquiry, plan->invocations.at[i], "invoke", NULL, NULL);
 	for (size_t i = 0; i < plan->outputs.count; i++)
 		add(inquiry, rg_pool_format(pool, "output.%s", plan->outputs.at[i].key),
-		    plan->outputs.at[i].value, NULL, inquiry->any_source);
+		    plan->outputs.at[i].value, NULL,
+		    rg_text_is(plan->outputs.at[i].value, "update") ? inquiry->any_source : NULL);
 	for (const struct drifted *drifted = inquiry->drifted;
 	     drifted < inquiry->drifted + inquiry->count; drifted++) {
 		if (rg_list_has(&plan->flags, "refresh-only"))
 			add(inquiry, drifted->address.label, "refresh", drifted, NULL);
-		else if (!drifted->planned)
+		else if (!drifted->planned && !drifted->destroyed)
 			rg_list_add(pool, &inquiry->triage->quiet, drifted->address.label);
 	}
 }

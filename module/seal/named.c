@@ -52,22 +52,29 @@ static size_t word_size(const char *text)
 
 /* A path starts at the module or at the folder; after a "${...}", maybe at the repository's root.
  */
+static void try_bases(struct search *search, const char *module, const char *word, size_t size,
+		      bool continues)
+{
+	try_word(search, module, word, size);
+	try_word(search, search->folder->path, word, size);
+	if (continues && *word != '.')
+		try_word(search, search->folder->root, word, size);
+}
+
 static void search_source(struct search *search, const char *text, const char *module)
 {
 	for (const char *at = text; *at;) {
-		const size_t size = word_size(at);
-		const bool continues = at > text && at[-1] == '}';
-		const size_t slashes = continues ? strspn(at, "/") : 0;
+		const size_t slashes = at > text && at[-1] == '}' ? strspn(at, "/") : 0;
+		const char *word = at + slashes;
+		const size_t size = word_size(word);
+		const char *slash = memrchr(word, '/', size);
 
-		if (size > slashes && at[slashes] != '/' &&
-		    (memchr(at, '/', size) || memchr(at, '.', size))) {
-			try_word(search, module, at + slashes, size - slashes);
-			try_word(search, search->folder->path, at + slashes, size - slashes);
-			if (slashes > 0 && at[slashes] != '.')
-				try_word(search, search->folder->root, at + slashes,
-					 size - slashes);
-		}
-		at += size > 0 ? size : 1;
+		if (size > 0 && *word != '/' && (slashes > 0 || slash || memchr(word, '.', size)))
+			try_bases(search, module, word, size, slashes > 0);
+		/* Of "cfg/app-${var.name}", only the folder is known. */
+		if (*word != '/' && slash && (word[size] == '$' || word[size] == '%'))
+			try_bases(search, module, word, (size_t)(slash - word), slashes > 0);
+		at += slashes + size > 0 ? slashes + size : 1;
 	}
 }
 

@@ -53,6 +53,10 @@ static void publish(struct rg_course *course, const struct rg_sealer *sealer)
 	struct rg_facts *facts = &course->run.facts;
 
 	rg_facts_set(facts, "seal.digest", course->request->saved->seal.digest);
+	/* From the body, since no claim has it. It only ever counts against an approver. */
+	rg_facts_set(facts, "seal.triggering_actor",
+		     rg_json_string(json_object_get(course->request->saved->seal.body, "job"),
+				    "triggering_actor"));
 	rg_facts_set(facts, "seal.time", rg_clock_format(course->pool, sealer->time));
 	for (size_t i = 0; i < RG_COUNT(told_of_job); i++)
 		rg_facts_set(facts, rg_pool_format(course->pool, "seal.%s", told_of_job[i]),

@@ -28,18 +28,13 @@ struct tally {
 
 static rg_verdict validate(struct rg_call *call)
 {
-	static const char *const files[] = { "signers", "ssh-keygen" };
-	rg_verdict verdict = RG_PASS;
+	const char *problem = call->check_trusted(call, call->option(call, "ssh-keygen", 0));
 
-	for (size_t i = 0; i < RG_COUNT(files); i++) {
-		const char *problem = call->check_trusted(call, call->option(call, files[i], 0));
-
-		if (problem)
-			verdict = call->say(call, RG_ERROR, "%s: %s", files[i], problem);
-	}
+	if (problem)
+		return call->say(call, RG_ERROR, "ssh-keygen: %s", problem);
 	if (call->number(call, "count") < 1)
-		verdict = call->say(call, RG_ERROR, "count= is at least 1");
-	return verdict;
+		return call->say(call, RG_ERROR, "count= is at least 1");
+	return rg_signers_validate(call);
 }
 
 static void pass_over(struct tally *tally, const struct rg_approval *approval, const char *why)
@@ -137,8 +132,8 @@ static rg_verdict conclude(const struct tally *tally)
 	for (size_t i = 0; i < tally->tickets.count; i++)
 		call->add(call, "approval.tickets", tally->tickets.at[i]);
 	call->set(call, "approval.digest", call->fact(call, "seal.digest", 0));
-	if (tally->destroyers.people.count >= quorum)
-		call->set(call, "approval.allow_destroy", "true");
+	call->add(call, "approval.allow_destroy",
+		  tally->destroyers.people.count >= quorum ? "true" : "false");
 	return RG_PASS;
 }
 

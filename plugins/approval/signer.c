@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "loader/base/approval.h"
+#include "loader/base/map.h"
 #include "loader/base/spawn.h"
 #include "loader/base/starters.h"
 #include "loader/base/text.h"
@@ -16,6 +17,37 @@ struct check {
 	struct rg_memfile signature;
 	const char *problem; /* with ssh-keygen itself */
 };
+
+/* ssh-keygen names only the first line that has a key, so a second could hide a self-approval. */
+rg_verdict rg_signers_validate(struct rg_call *call)
+{
+	const struct rg_file *file =
+		call->read_trusted(call, call->option(call, "signers", 0), 16 * RG_MIB);
+	struct rg_pool pool = { 0 };
+	struct rg_list lines = { 0 };
+	struct rg_map seen = { 0 };
+	rg_verdict verdict = RG_PASS;
+
+	if (!file->data)
+		return call->say(call, RG_ERROR, "signers: %s", file->problem);
+	rg_list_split(&pool, &lines, rg_text_replace(&pool, file->data, "\t", " "), '\n');
+	for (size_t i = 0; i < lines.count; i++) {
+		const char *start = strstr(lines.at[i], " AAAA"); /* as every key's base64 begins */
+		char *key = start ? rg_pool_copy(&pool, start + 1, strcspn(start + 1, RG_BLANKS))
+				  : NULL;
+
+		if (!key || lines.at[i][strspn(lines.at[i], " ")] == '#')
+			continue;
+		if (rg_map_get(&seen, key))
+			verdict = call->say(call, RG_ERROR,
+					    "signers: line %zu repeats a key; put all its "
+					    "principals on one line, between commas",
+					    i + 1);
+		rg_map_put(&pool, &seen, key, key);
+	}
+	rg_pool_release(&pool);
+	return verdict;
+}
 
 /* Verifies the signature as `principal`, or with NULL finds the key's principals. NULL for no. */
 static const char *ask(struct check *check, const char *principal)
@@ -64,11 +96,8 @@ static const char *identify(struct check *check, struct rg_signer *signer)
 		return "has a signature that does not verify; was it edited?";
 	signer->key = strrchr(verdict, ' ') + 1;
 	rg_list_split(check->pool, &signer->names, rg_text_lower(check->pool, found), '\n');
-	/* Asking as well, since ssh-keygen lists only the first line that has the key. */
 	for (size_t i = 0; i < starters.count; i++)
-		signer->started_it = signer->started_it ||
-				     rg_list_has(&signer->names, starters.at[i]) ||
-				     ask(check, starters.at[i]);
+		signer->started_it |= rg_list_has(&signer->names, starters.at[i]);
 	return NULL;
 }
 

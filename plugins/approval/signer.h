@@ -11,6 +11,7 @@ struct rg_signer {
 	bool broken; /* ssh-keygen did not run, so nothing is known */
 };
 
+RG_MUST_USE rg_verdict rg_signers_validate(struct rg_call *call);
 /* Returns NULL, or what is wrong, to follow the approval's source. */
 RG_MUST_USE const char *rg_signer_find(struct rg_call *call, struct rg_pool *pool,
 				       const struct rg_approval *approval,

@@ -125,10 +125,21 @@ static struct rg_list find_destruction(struct rg_call *call, struct rg_pool *poo
 	return findings;
 }
 
+/* Each approve line that passed has its say, and all must agree. */
+static bool is_approved(struct rg_call *call)
+{
+	const char *say;
+	size_t count = 0;
+
+	while (rg_text_is(say = call->fact(call, "approval.allow_destroy", count), "true"))
+		count++;
+	return count > 0 && !say;
+}
+
 /* At plan it only warns, since a plan has to be sealed before it can be approved. */
 static rg_verdict check_destruction(struct rg_call *call, struct rg_pool *pool)
 {
-	const bool approved = rg_text_is(call->fact(call, "approval.allow_destroy", 0), "true");
+	const bool approved = is_approved(call);
 	const bool planning = rg_text_is(call->fact(call, "request.action", 0), "plan");
 	const struct rg_list findings = find_destruction(call, pool);
 	rg_verdict verdict = RG_PASS;

@@ -1,6 +1,8 @@
 /* The conftest plugin: runs Rego policies over `show -json` of the plan under review. */
 #include <runnergate/plugin.h>
+#include <stdio.h>
 
+#include "loader/base/glob.h"
 #include "loader/base/json.h"
 #include "loader/base/spawn.h"
 #include "loader/base/text.h"
@@ -10,12 +12,38 @@
 #define MAX_POLICY_FILES 10000
 #define MAX_TOLD 100
 
+/* conftest counts a rule that is true, and not a set of messages, as a success. */
+static const char *check_rules(struct rg_call *call, struct rg_pool *pool, const char *path)
+{
+	static const char *const mistakes[] = { "deny if", "deny_* if", "violation if",
+						"violation_* if", NULL };
+	const struct rg_file *file = call->read_trusted(call, path, RG_MIB);
+	struct rg_list lines = { 0 };
+
+	if (!file->data)
+		return file->problem;
+	rg_list_split(pool, &lines, file->data, '\n');
+	for (size_t i = 0; i < lines.count; i++) {
+		char name[64];
+		char next[16];
+
+		if (sscanf(lines.at[i], " %63[a-zA-Z0-9_] %15[a-z]", name, next) == 2 &&
+		    rg_glob_match_any(mistakes, rg_pool_format(pool, "%s %s", name, next)))
+			return rg_pool_format(pool,
+					      "%s:%zu: this rule would never refuse; write `%s "
+					      "contains MESSAGE if`",
+					      path, i + 1, name);
+	}
+	return NULL;
+}
+
 /* conftest reads every file below a policy folder, so each has to be trusted. */
 static rg_verdict validate(struct rg_call *call)
 {
 	const char *problem = call->check_trusted(call, call->option(call, "program", 0));
 	struct rg_pool pool = { 0 };
 	struct rg_list paths = { 0 };
+	rg_verdict verdict;
 
 	for (size_t i = 0; call->option(call, "policy", i); i++)
 		rg_list_add(&pool, &paths, call->option(call, "policy", i));
@@ -24,14 +52,17 @@ static rg_verdict validate(struct rg_call *call)
 
 		problem = i < MAX_POLICY_FILES ? call->check_trusted(call, paths.at[i])
 					       : "there are more than 10,000 policy files";
+		if (!problem && rg_glob_match("*.rego", paths.at[i]))
+			problem = check_rules(call, &pool, paths.at[i]);
 		if (problem || !rg_file_list(&pool, paths.at[i], &names))
 			continue;
 		for (size_t j = 0; j < names.count; j++)
 			rg_list_add(&pool, &paths,
 				    rg_pool_format(&pool, "%s/%s", paths.at[i], names.at[j]));
 	}
+	verdict = problem ? call->say(call, RG_ERROR, "%s", problem) : RG_PASS;
 	rg_pool_release(&pool);
-	return problem ? call->say(call, RG_ERROR, "%s", problem) : RG_PASS;
+	return verdict;
 }
 
 /* This starts the providers, so it gets what finds them and no credentials. */

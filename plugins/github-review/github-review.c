@@ -53,14 +53,19 @@ static struct rg_list words_of(struct rg_pool *pool, const char *comment)
 	return words;
 }
 
-/* Only right beside it, since one comment may approve several targets' plans. */
-static bool allows_destroy(const struct rg_list *words, const char *digest)
+/* Only as the end of its line: a comment may be about several plans, or say "allow-destroy: no". */
+static bool allows_destroy(struct rg_pool *pool, const char *comment, const char *digest)
 {
-	for (size_t i = 0; i < words->count; i++)
-		if (rg_text_is(words->at[i], digest) &&
-		    (rg_text_is(words->at[i + 1], "allow-destroy") ||
-		     (i == 1 && rg_text_is(words->at[0], "allow-destroy"))))
+	struct rg_list lines = { 0 };
+
+	rg_list_split(pool, &lines, comment ? comment : "", '\n');
+	for (size_t i = 0; i < lines.count; i++) {
+		const struct rg_list words = words_of(pool, lines.at[i]);
+
+		if (words.count >= 2 && rg_text_is(words.at[words.count - 2], digest) &&
+		    rg_text_is(words.at[words.count - 1], "allow-destroy"))
 			return true;
+	}
 	return false;
 }
 
@@ -105,7 +110,7 @@ static void count_entry(struct tally *tally, const json_t *entry)
 		return;
 	}
 	add_once(tally->pool, &tally->approvers, login);
-	if (allows_destroy(&words, tally->digest))
+	if (allows_destroy(tally->pool, rg_json_string(entry, "comment"), tally->digest))
 		add_once(tally->pool, &tally->destroyers, login);
 }
 
@@ -128,8 +133,8 @@ static rg_verdict conclude(const struct tally *tally)
 		call->add(call, "approval.approvers", tally->approvers.at[i]);
 	if (by_digest)
 		call->set(call, "approval.digest", tally->digest);
-	if (tally->destroyers.count >= quorum)
-		call->set(call, "approval.allow_destroy", "true");
+	call->add(call, "approval.allow_destroy",
+		  tally->destroyers.count >= quorum ? "true" : "false");
 	return RG_PASS;
 }
 

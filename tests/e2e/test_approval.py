@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import pty
 import subprocess
 
 import pytest
@@ -92,6 +93,7 @@ def test_approved_apply_can_be_reconstructed_from_its_records(gate, pipeline, si
             "approvers": ["alice", "bob"],
             "tickets": ["CHG-1042"],
             "digest": digest,
+            "allow_destroy": ["false"],
         }
         assert (record["target"], record["role"]) == ("prod", "apply")
         assert record["seal"]["digest"] == digest and record["issued"] == {"lender": "applier"}
@@ -193,6 +195,21 @@ def test_destruction_takes_the_whole_quorum(gate, pipeline, signers):
     assert "1 destroyed" in pipeline.apply(env=passing(alice, bob))
 
 
+def test_destruction_takes_every_line(gate, pipeline, signers):
+    pipeline.apply(env=passing(signers.approve("alice")))
+    gate.write("second", "bob " + signers.key("bob").with_suffix(".pub").read_text())
+    lines = ["approve required approval signers=second", "review required changes max-destroy=0"]
+    signers.require("", *lines)
+    pipeline.plan("-destroy")
+    approvals = signers.approve("alice", "--allow-destroy"), signers.approve("bob")
+    assert "max-destroy is 0" in pipeline.refused(env=passing(*approvals))
+
+
+def test_whoever_ran_the_plan_again_started_it(pipeline, signers):
+    pipeline.plan(env={"GITHUB_TRIGGERING_ACTOR": "alice"})
+    assert "by alice, who started" in pipeline.refused(env=passing(signers.approve("alice")))
+
+
 def test_key_in_an_agent(gate, pipeline, signers):
     socket = gate.folder / "agent"
     env = {"SSH_AUTH_SOCK": str(socket)}
@@ -210,6 +227,15 @@ def test_key_in_an_agent(gate, pipeline, signers):
     assert (done.returncode, done.stdout) == (75, "") and "did not sign" in done.stderr
 
 
+@pytest.mark.parametrize("answer, status", [(b"y\n", 0), (b"\n", 77)])
+def test_approver_at_a_terminal_is_asked(gate, signers, answer, status):
+    ours, theirs = pty.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
+        keyboard.write(answer)
+        done = gate.run("approve", SEAL, "--key", signers.key("alice"), stdin=terminal)
+    assert (done.returncode, bool(done.stdout)) == (status, status == 0)
+
+
 def test_summary_from_a_strangers_seal_stays_text(gate, pipeline, signers):
     seal = pipeline.seal()
     seal["body"]["summary"]["changes"][0]["address"] = "a\x1b[2J\nDigest: 0"
@@ -219,6 +245,8 @@ def test_summary_from_a_strangers_seal_stays_text(gate, pipeline, signers):
 
 
 def test_signers_must_be_trusted(gate, signers):
+    gate.write("signers", (gate.config / "signers").read_text() * 2)
+    assert "line 4 repeats a key" in gate.run("check").stderr
     (gate.config / "signers").chmod(0o666)
     assert "signers is writable" in gate.run("check").stderr
 
@@ -230,6 +258,8 @@ def proposed(gate, pipeline):
     signers.require()
     pipeline.edit_rules("same files", f"sealed-by {PLAN_YML}")
     pipeline.write({"terraform.tfvars": "", "m/a.tf": "", "m.tf": 'module "m" { source = "./m" }'})
+    template = 'locals { t = "${path.module}/../../cfg/app-${terraform.workspace}.tpl" }'
+    pipeline.write({"t.tf": template, "../../cfg/app-prod.tpl": "reviewed"})
     pipeline.plan(job=pull_request(**PINNED))
     return signers
 
@@ -251,6 +281,7 @@ def test_plan_of_the_pull_request_is_applied_after_the_merge(gate, pipeline, pro
         ("main.tf", 'resource "terraform_data" "b" {}'),
         ("deploy.sh", "echo edited"),
         ("m/b.tf", ""),
+        ("../../cfg/app-prod.tpl", "edited"),
         ("templates/new.tpl", ""),
         ("terraform.tfvars", None),
     ],

@@ -84,6 +84,11 @@ def test_show_gets_the_bytes_in_memory_and_no_credentials(gate, pipeline, requir
     assert not [name for name in ("LENDER_", "AWS_", "ACTIONS_") if name in seen]
 
 
+def test_rule_that_conftest_would_take_for_a_success(gate, require):
+    require("package team\n\ndeny if count(input.resource_changes) > 0")
+    assert "team.rego:3: this rule would never refuse" in gate.run("check").stderr
+
+
 def test_every_policy_file_must_be_trusted(gate, require):
     require(POLICY)
     gate.write("policy/more/x.rego", "").chmod(0o666)

@@ -89,6 +89,14 @@ def test_edits_outside(pipeline, vault):
     assert causes(pipeline, "-refresh=false", "-var=ttl=300")[0] == {"vault_mount.a": "unknown"}
 
     declared = pipeline.committed["main.tf"]
+    pipeline.write({"main.tf": declared.replace('= "kv"', '= "transit"', 1)})
+    assert causes(pipeline)[0] == {"vault_mount.a": "outside code"}
+    reader = 'output "o" { value = vault_mount.a.description == "" }'
+    pipeline.write({"main.tf": declared + reader})
+    assert causes(pipeline)[0] == {"vault_mount.a": "outside", "output.o": "code"}
+    pipeline.write({"main.tf": declared.replace('"vault_mount" "a"', '"vault_mount" "b"')})
+    assert causes(pipeline)[1]["left_alone"] == []
+
     tune("ignoring", "other")
     pipeline.write({"main.tf": declared.replace("PLANTED-declared", "PLANTED-outside")})
     found, report = causes(pipeline)
@@ -130,7 +138,9 @@ def test_code_variable_files_and_versions(gate, pipeline, providers):
     found, report = causes(pipeline)
     assert (found, report["changed_files"]) == ({a: "code"}, ["x.auto.tfvars"])
     assert causes(pipeline, since=None)[0] == {a: "unexplained"}
-    (pipeline.cwd / "x.auto.tfvars").unlink()
+    (pipeline.cwd / "x.auto.tfvars").rename(pipeline.cwd / "notes")
+    assert causes(pipeline, "-var=v=2")[0] == {a: "code unexplained"}
+    (pipeline.cwd / "notes").unlink()
 
     pipeline.put("main.tf", SIMPLE.replace("1", "2"))
     assert causes(pipeline)[0] == {a: "code"}
@@ -172,7 +182,8 @@ def test_drift_in_one_tag_does_not_explain_another(gate, planned, cause):
     found = tags(a=1, b=1)
     parts = update(18, tags(a=1), found), update(3, found, tags(**planned))
     (gate.cwd / "p").write_bytes(plans.plan(*parts))
-    assert json.loads(gate.run("drift", "p", "--format=json").stdout)["changes"][0]["cause"] == cause
+    (finding,) = json.loads(gate.run("drift", "p", "--format=json").stdout)["changes"]
+    assert finding["cause"] == cause
 
 
 def test_failures_exit_1(gate):

@@ -46,7 +46,8 @@ def test_approval_with_the_digest_allows(gate, pipeline, api):
     api.entries = [entry("alice", f"LGTM: `{api.digest.upper()}`."), entry("bob", api.digest)]
     api.script[PATH] = [(502, "<html>")]
     pipeline.apply(env={**TOKEN, "GITHUB_API_URL": gate.github.url, "GITHUB_RUN_ID": "1"})
-    assert gate.records()[-1]["approval"] == {"approvers": ["alice", "bob"], "digest": api.digest}
+    approval = gate.records()[-1]["approval"]
+    assert (approval["approvers"], approval["digest"]) == (["alice", "bob"], api.digest)
 
 
 def test_what_does_not_count(pipeline, api):
@@ -99,7 +100,8 @@ def test_digest_can_be_waived_but_destruction_needs_it(pipeline, api):
     pipeline.apply(env=TOKEN)
     pipeline.plan("-destroy")
     digest = digest_of(pipeline.seal()["body"])
-    for comment in ("allow-destroy", digest, f"{api.digest} allow-destroy {digest}"):
+    unclear = [f"{digest}\nallow-destroy", f"{digest} allow-destroy: no", f"allow-destroy {digest}"]
+    for comment in ("allow-destroy", digest, f"{api.digest} allow-destroy\n{digest}", *unclear):
         api.entries = [entry("alice", comment)]
         assert "takes an approval that allows destruction" in pipeline.refused(env=TOKEN)
     api.entries = [entry("alice", f"Decommissioning. {digest} allow-destroy")]
