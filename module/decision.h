@@ -1,5 +1,4 @@
-/* One decision, from the token to the audit record. Plain data goes in, and plain data comes out.
- */
+/* One decision, from the token to the audit record. */
 #ifndef RG_DECISION_H
 #define RG_DECISION_H
 

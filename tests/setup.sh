@@ -33,8 +33,8 @@ from_conda() {
 	shift
 	[ "$(cat "$prefix/.complete" 2>/dev/null)" != "$*" ] || return 0
 	if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-		echo "Missing: $*. Put it on PATH, or install micromamba, mamba or conda," \
-			"which will get it from conda-forge. What needs it is skipped." >&2
+		echo "Missing: $*. Install micromamba, mamba or conda to get it from" \
+			"conda-forge; a program may also be put on PATH. What needs it is skipped." >&2
 		return
 	fi
 	echo "Installing $* from conda-forge"

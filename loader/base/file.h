@@ -17,8 +17,9 @@ RG_MUST_USE struct rg_file rg_file_failure(struct rg_pool *pool, const char *pat
 /* As dirname(3), on a copy. */
 RG_MUST_USE const char *rg_path_folder(struct rg_pool *pool, const char *path);
 
-/* These set errno on failure. */
-/* Without links, or NULL. So is the result for NULL. */
+/* The rest set errno on failure. */
+
+/* The path without links, or NULL; also for a NULL path. */
 RG_MUST_USE const char *rg_file_resolve(struct rg_pool *pool, const char *path);
 /* Adds a folder's names, sorted, without "." and "..". */
 RG_MUST_USE bool rg_file_list(struct rg_pool *pool, const char *path, struct rg_list *names);
