@@ -11,7 +11,7 @@ static void publish_notes(struct rg_course *course, const char *fact, enum rg_we
 }
 
 /* The decision.* facts exist only for one pass through the audit phase. */
-static rg_verdict record(struct rg_course *course)
+static rg_verdict record(struct rg_course *course, struct rg_report *report)
 {
 	const struct rg_facts before = course->run.facts;
 	const struct rg_list *issuers = &course->run.issuers;
@@ -28,7 +28,9 @@ static rg_verdict record(struct rg_course *course)
 			     rg_roles_find(course->run.roles, issuers->at[i])->name);
 	publish_notes(course, "decision.reasons", RG_REFUSAL);
 	publish_notes(course, "decision.warnings", RG_WARNING);
+	course->run.report = report;
 	verdict = rg_run_phase(&course->run, RG_AUDIT);
+	course->run.report = &course->decision.report;
 	*facts = before;
 	return verdict;
 }
@@ -41,13 +43,11 @@ void rg_course_audit(struct rg_course *course)
 	rg_verdict verdict;
 
 	course->run.deadline = RG_NEVER;
-	verdict = record(course);
+	verdict = record(course, &decision->report);
 	if (verdict == RG_PASS || decision->verdict != RG_PASS)
 		return;
 	decision->verdict = verdict;
-	course->run.report = &unheard;
-	decision->verdict = rg_verdict_worse(verdict, record(course));
-	course->run.report = &decision->report;
+	decision->verdict = rg_verdict_worse(verdict, record(course, &unheard));
 }
 
 struct rg_list rg_decision_record_exit(const struct rg_decision *decision, int status)
@@ -58,8 +58,6 @@ struct rg_list rg_decision_record_exit(const struct rg_decision *decision, int s
 	rg_facts_set(&course->run.facts, "request.stage", "exit");
 	rg_facts_set(&course->run.facts, "decision.exit_code",
 		     rg_pool_format(course->pool, "%d", status));
-	course->run.report = &failures.report;
-	record(course);
-	course->run.report = &course->decision.report;
+	record(course, &failures.report);
 	return rg_decision_notes(&failures, RG_REFUSAL);
 }

@@ -1,4 +1,4 @@
-/* The order of the phases and the invariants live here, where no configuration can move them. */
+/* The order of a decision's steps lives here, where no configuration can move it. */
 #include "module/decision.h"
 
 #include "loader/base/text.h"
@@ -54,7 +54,7 @@ static rg_verdict hear_objections(struct rg_course *course)
 	const struct rg_list *objections = &course->request->objections;
 
 	for (size_t i = 0; i < objections->count; i++)
-		rg_report_error(&course->decision.report, RG_NOWHERE, "%s", objections->at[i]);
+		rg_course_refuse(course, "", "%s", objections->at[i]);
 	return objections->count > 0 ? RG_DENY : RG_PASS;
 }
 

@@ -63,7 +63,7 @@ static void find_target(struct rg_course *course)
 			&course->decision.report, (struct rg_spot){ "rules", 0 }, "%s",
 			rg_rules_no_target(course->pool, &course->config->rules, request->target));
 	else if (!request->target && tier_of(course) != RG_NO_ROLE)
-		rg_report_error(&course->decision.report, RG_NOWHERE, "a role needs a target");
+		rg_course_refuse(course, "", "a role needs a target");
 }
 
 /* Invariant: a role needs a verified token and a job from this repository. */
@@ -71,16 +71,14 @@ static void guard_role(struct rg_course *course)
 {
 	const char *basis = rg_facts_one(&course->run.facts, "job.origin_basis");
 	const char *origin = rg_facts_one(&course->run.facts, "job.origin");
-	struct rg_report *report = &course->decision.report;
 
 	if (!rg_text_is(origin, "same-repo"))
-		rg_report_add(report, RG_REFUSAL, RG_NOWHERE, "origin",
-			      "is \"%s\", a role needs \"same-repo\"%s%s", origin ? origin : "",
-			      basis ? "; " : "", basis ? basis : "");
+		rg_course_refuse(course, "origin", "is \"%s\", a role needs \"same-repo\"%s%s",
+				 origin ? origin : "", basis ? "; " : "", basis ? basis : "");
 	else if (!rg_text_is(rg_facts_one(&course->run.facts, "job.verified"), "true"))
-		rg_report_add(report, RG_REFUSAL, RG_NOWHERE, "token",
-			      "was not verified, and a role needs one that is; on GitHub, add "
-			      "`id-token: write` to the job's permissions");
+		rg_course_refuse(course, "token",
+				 "was not verified, and a role needs one that is; on GitHub, add "
+				 "`id-token: write` to the job's permissions");
 }
 
 /* Invariant: only a rule grants. */

@@ -10,4 +10,8 @@ enum rg_product {
 /* The programs' names. */
 extern const char *const rg_products[RG_PRODUCTS];
 
+/* Globs, ending with NULL, for the files that either product reads as such. */
+extern const char *const rg_configuration_files[];
+extern const char *const rg_variable_files[];
+
 #endif

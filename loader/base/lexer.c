@@ -4,8 +4,6 @@
 
 #include "loader/base/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 void rg_lexer_start(struct rg_lexer *lexer, struct rg_report *report, const char *file,
 		    const char *data, size_t size)
 {
@@ -18,8 +16,7 @@ void rg_lexer_start(struct rg_lexer *lexer, struct rg_report *report, const char
 		return;
 	}
 	lexer->rest = rg_pool_copy(report->pool, data, size);
-	if (rg_text_after(lexer->rest, BYTE_ORDER_MARK))
-		lexer->rest += strlen(BYTE_ORDER_MARK);
+	lexer->rest += rg_text_unmarked(lexer->rest) - lexer->rest;
 }
 
 /* Word processors and web pages leave these behind, and they would silently never match. */
@@ -35,7 +32,7 @@ static const char *stray_character(const char *at, bool in_quotes)
 		{ "\xe2\x80\x99", "a curly quote; use a straight \"" },
 		{ "\xc2\xa0", "a no-break space; use an ordinary one" },
 		{ "\xe2\x80\x8b", "a zero-width space; remove it" },
-		{ BYTE_ORDER_MARK, "a byte-order mark inside the file; remove it" },
+		{ RG_BYTE_ORDER_MARK, "a byte-order mark inside the file; remove it" },
 	};
 	const unsigned char byte = (unsigned char)*at;
 

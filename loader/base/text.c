@@ -22,6 +22,13 @@ const char *rg_text_after(const char *text, const char *prefix)
 	return text && strncmp(text, prefix, size) == 0 ? text + size : NULL;
 }
 
+const char *rg_text_unmarked(const char *text)
+{
+	const char *rest = rg_text_after(text, RG_BYTE_ORDER_MARK);
+
+	return rest ? rest : text;
+}
+
 char *rg_text_before(struct rg_pool *pool, const char *text, const char *suffix)
 {
 	const size_t size = strlen(text);

@@ -11,6 +11,7 @@
 #define RG_UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define RG_ALPHANUMERIC RG_DIGITS RG_LOWER RG_UPPER
 #define RG_BLANKS " \t\r\n"
+#define RG_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* In these three, a NULL text is a text that matches nothing. */
 RG_MUST_USE bool rg_text_is(const char *text, const char *other);
@@ -18,6 +19,8 @@ RG_MUST_USE bool rg_text_is_folded(const char *text, const char *other);
 /* What follows the prefix, or NULL if the text does not start with it. */
 RG_MUST_USE const char *rg_text_after(const char *text, const char *prefix);
 
+/* Past a byte-order mark, if it starts with one. */
+RG_MUST_USE const char *rg_text_unmarked(const char *text);
 /* What precedes the suffix, or NULL if the text does not end with it. */
 RG_MUST_USE char *rg_text_before(struct rg_pool *pool, const char *text, const char *suffix);
 /* Not empty, and nothing outside the alphabet. */

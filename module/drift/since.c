@@ -6,8 +6,6 @@
 #include "loader/base/text.h"
 #include "module/sha256.h"
 
-static const char *const configuration[] = { "*.tf", "*.tf.json", "*.tofu", "*.tofu.json", NULL };
-static const char *const variables[] = { "*.tfvars", "*.tfvars.json", NULL };
 static const char *const everything[] = { "*", NULL };
 
 /* The lock file is told as versions. */
@@ -26,7 +24,7 @@ static json_t *sealed_files(struct rg_pool *pool, const json_t *body)
 	json_t *files = rg_json_adopt(pool, json_object());
 
 	pick(files, json_object_get(body, "files"), everything);
-	pick(files, json_object_get(body, "other_files"), variables);
+	pick(files, json_object_get(body, "other_files"), rg_variable_files);
 	return files;
 }
 
@@ -48,7 +46,7 @@ static void carried_files(struct rg_pool *pool, const struct rg_plan *plan, cons
 			    rg_json_from_text(rg_sha256(pool, source->text, strlen(source->text))));
 		rg_map_put(pool, &folders, rg_path_folder(pool, source->path), sealed);
 	}
-	pick(sealed, json_object_get(applied, "files"), configuration);
+	pick(sealed, json_object_get(applied, "files"), rg_configuration_files);
 	json_object_foreach(sealed, name, hash)
 		if (rg_map_get(&folders, rg_path_folder(pool, name)))
 			rg_json_put(*before, name, json_incref(hash));
@@ -116,8 +114,9 @@ const char *rg_since_compare(struct rg_pool *pool, struct rg_since *since,
 		carried_files(pool, &saved->plan, applied->body, &before, &after);
 	since->files = differing_keys(pool, before, after);
 	for (size_t i = 0; i < since->files.count; i++)
-		since->configuration |= rg_glob_match_any(configuration, since->files.at[i]) ||
-					rg_glob_match_any(variables, since->files.at[i]);
+		since->configuration |=
+			rg_glob_match_any(rg_configuration_files, since->files.at[i]) ||
+			rg_glob_match_any(rg_variable_files, since->files.at[i]);
 	compare_versions(pool, since, &saved->plan, applied->body);
 	return NULL;
 }

@@ -98,13 +98,12 @@ static void add_word(struct rg_pool *pool, struct rg_heading *heading, const cha
 
 bool rg_outline_scan(struct rg_pool *pool, const char *text, rg_block_visitor *visit, void *context)
 {
-	const char *unmarked = rg_text_after(text, "\xef\xbb\xbf");
 	struct rg_heading heading = { 0 };
 	struct rg_heading outer = { 0 };
 	size_t depth = 0;
 	const char *end;
 
-	for (const char *at = unmarked ? unmarked : text; *at; at = end) {
+	for (const char *at = rg_text_unmarked(text); *at; at = end) {
 		end = skip_token(at, 0);
 		if (!end || (*at == '}' && depth == 0))
 			return false;

@@ -97,19 +97,19 @@ static void check_new(struct check *check, const char *path, const char *what)
 		find(check, rg_folder_name(check->pool, folder, path), what);
 }
 
+/* Configuration too: OpenTofu takes `encryption` blocks, which run commands, from the folder. */
+static bool is_read_anew(const char *name)
+{
+	static const char *const automatic[] = { "*.auto.tfvars", "*.auto.tfvars.json",
+						 "terraform.tfvars", "terraform.tfvars.json",
+						 NULL };
+
+	return rg_glob_match_any(automatic, name) ||
+	       rg_glob_match_any(rg_configuration_files, name);
+}
+
 static void check_folder(struct check *check)
 {
-	/* OpenTofu takes `encryption` blocks, which run commands, from the folder and not the plan.
-	 */
-	static const char *const read_anew[] = { "*.auto.tfvars",
-						 "*.auto.tfvars.json",
-						 "terraform.tfvars",
-						 "terraform.tfvars.json",
-						 "*.tf",
-						 "*.tf.json",
-						 "*.tofu",
-						 "*.tofu.json",
-						 NULL };
 	const struct rg_saved *saved = check->saved;
 	const struct rg_list provisioners = rg_overrides_provisioners(
 		check->pool, saved->folder, saved->program, &check->course->request->variables);
@@ -118,7 +118,7 @@ static void check_folder(struct check *check)
 	if (!rg_file_list(check->pool, saved->folder->path, &names))
 		find(check, ".", "cannot be listed");
 	for (size_t i = 0; i < names.count; i++)
-		if (rg_glob_match_any(read_anew, names.at[i]))
+		if (is_read_anew(names.at[i]))
 			check_new(check, rg_folder_path(check->pool, saved->folder, names.at[i]),
 				  "was not there at plan time, and Terraform would read it; remove "
 				  "it");

@@ -89,7 +89,7 @@ static bool is_needed(const struct walk *walk, const char *name)
 {
 	return !walk->far &&
 	       (walk->saved->plan.ephemeral.count > 0 || walk->target->same == RG_SAME_FILES ||
-		!(rg_glob_match("*.tfvars", name) || rg_glob_match("*.tfvars.json", name)));
+		!rg_glob_match_any(rg_variable_files, name));
 }
 
 static void record(struct walk *walk, struct rg_pair entry)

@@ -49,7 +49,6 @@ static void search_file(struct search *search, const char *path)
 const char *rg_declared_read(struct rg_pool *pool, const struct rg_folder *folder,
 			     struct rg_declared *declared)
 {
-	static const char *const sources[] = { "*.tf", "*.tf.json", "*.tofu", "*.tofu.json", NULL };
 	struct search search = { pool, declared, 0, NULL };
 	struct rg_list names = { 0 };
 
@@ -57,7 +56,7 @@ const char *rg_declared_read(struct rg_pool *pool, const struct rg_folder *folde
 	if (!rg_file_list(pool, folder->path, &names))
 		return rg_file_failure(pool, folder->path, errno).problem;
 	for (size_t i = 0; i < names.count && !search.problem; i++)
-		if (names.at[i][0] != '.' && rg_glob_match_any(sources, names.at[i]))
+		if (names.at[i][0] != '.' && rg_glob_match_any(rg_configuration_files, names.at[i]))
 			search_file(&search, rg_folder_path(pool, folder, names.at[i]));
 	return search.problem;
 }

@@ -166,8 +166,7 @@ static bool at_end(struct reader *reader)
 
 const char *rg_hcl_parse_file(struct rg_pool *pool, const char *text, struct rg_pairs *settings)
 {
-	const char *unmarked = rg_text_after(text, "\xef\xbb\xbf");
-	struct reader reader = { pool, unmarked ? unmarked : text, settings, 0 };
+	struct reader reader = { pool, rg_text_unmarked(text), settings, 0 };
 	unsigned line = 1;
 	bool plain = true;
 

@@ -24,11 +24,10 @@ static struct rg_approval take_apart(const json_t *document, const char *source)
 static void take_text(struct rg_pool *pool, struct rg_inbox *inbox, const char *text,
 		      const char *source)
 {
-	const char *unmarked = rg_text_after(text, "\xef\xbb\xbf");
 	const json_t *document = json_true();
 	json_error_t end;
 
-	text = unmarked ? unmarked : text;
+	text = rg_text_unmarked(text);
 	while (document && *(text += strspn(text, RG_BLANKS ",")) &&
 	       inbox->count <= RG_MAX_APPROVALS) {
 		document = rg_json_adopt(
