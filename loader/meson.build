@@ -8,6 +8,7 @@ base_sources = files(
   'base/file.c',
   'base/glob.c',
   'base/inert.c',
+  'base/issuer.c',
   'base/json.c',
   'base/keyword.c',
   'base/lexer.c',

@@ -8,7 +8,7 @@ const struct rg_phase_info rg_phases[RG_PHASES] = {
 	[RG_AUTHORIZE] = { CALLBACK(authorize), { NULL } },
 	[RG_APPROVE] = { CALLBACK(approve), { "approval.*" } },
 	[RG_REVIEW] = { CALLBACK(review), { NULL } },
-	[RG_ISSUE] = { CALLBACK(issue), { "env.*", "file.*" } },
+	[RG_ISSUE] = { CALLBACK(issue), { "env.*", "file.*", RG_RENEW_FACT } },
 	[RG_AUDIT] = { CALLBACK(audit), { NULL } },
 };
 

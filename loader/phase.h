@@ -16,10 +16,12 @@ enum rg_phase {
 	RG_PHASES,
 };
 
+#define RG_RENEW_FACT "renew.after"
+
 struct rg_phase_info {
 	const char *name;
 	size_t callback;       /* its offset in struct rg_plugin */
-	const char *writes[3]; /* globs of fact names, ending with NULL */
+	const char *writes[4]; /* globs of fact names, ending with NULL */
 };
 
 extern const struct rg_phase_info rg_phases[RG_PHASES];

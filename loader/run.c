@@ -4,6 +4,8 @@
 #include "loader/base/clock.h"
 #include "loader/base/glob.h"
 #include "loader/base/keyword.h"
+#include "loader/base/text.h"
+#include "loader/base/value.h"
 #include "loader/call.h"
 
 struct step {
@@ -119,6 +121,22 @@ static bool keep_fact(struct rg_facts *kept, const struct rg_fact *fact)
 	return true;
 }
 
+static rg_verdict keep_renewal(struct rg_run *run, const struct step *step)
+{
+	const char *after = rg_facts_one(&step->answer.facts, RG_RENEW_FACT);
+	struct rg_renewal renewal = { .line = step->line };
+
+	if (!after)
+		return RG_PASS;
+	if (!rg_value_duration(after, &renewal.interval) || renewal.interval == 0) {
+		rg_report_add(run->report, RG_REFUSAL, step->line->spot, step->line->name,
+			      "set " RG_RENEW_FACT " to something other than a number of seconds");
+		return RG_ERROR;
+	}
+	*RG_APPEND(run->report->pool, run->renewals, run->renewal_count) = renewal;
+	return RG_PASS;
+}
+
 static rg_verdict keep_facts(struct rg_run *run, const struct step *step)
 {
 	const struct rg_facts *written = &step->answer.facts;
@@ -126,7 +144,8 @@ static rg_verdict keep_facts(struct rg_run *run, const struct step *step)
 	struct rg_facts *kept = line->phase == RG_ISSUE ? &run->credentials : &run->facts;
 
 	for (size_t i = 0; i < written->names.count; i++) {
-		if (keep_fact(kept, rg_facts_find(written, written->names.at[i])))
+		if (rg_text_is(written->names.at[i], RG_RENEW_FACT) ||
+		    keep_fact(kept, rg_facts_find(written, written->names.at[i])))
 			continue;
 		rg_report_add(run->report, RG_REFUSAL, line->spot, line->name,
 			      "disagrees with another line on %s", written->names.at[i]);
@@ -137,7 +156,7 @@ static rg_verdict keep_facts(struct rg_run *run, const struct step *step)
 		run->authenticator = line;
 	if (step->role)
 		rg_list_add(run->report->pool, &run->issuers, line->name);
-	return RG_PASS;
+	return keep_renewal(run, step);
 }
 
 /* Facts are kept only after the last line has run, so that no line sees its neighbours'. */
@@ -160,4 +179,14 @@ rg_verdict rg_run_phase(struct rg_run *run, enum rg_phase phase)
 			verdict = rg_verdict_worse(verdict, keep_facts(run, step));
 	}
 	return verdict;
+}
+
+struct rg_facts rg_run_renew(const struct rg_run *run, const struct rg_line *line,
+			     struct rg_report *report)
+{
+	struct step step = { .run = run, .line = line };
+
+	take_step(&step, report->pool);
+	rg_answer_report(&step.answer, line, RG_REFUSAL, report);
+	return passed(&step) ? step.answer.facts : (struct rg_facts){ 0 };
 }

@@ -18,7 +18,7 @@ static const struct command {
 	const char *usage;
 	const char *summary;
 } commands[] = {
-	{ "hook", rg_command_hook, "github [--report-only] [--timeout DURATION]",
+	{ "hook", rg_command_hook, "github|gitlab [--report-only] [--timeout DURATION]",
 	  "Decide whether this job may start, and stop it if not" },
 	{ "terraform", rg_command_terraform, "ARGS",
 	  "Run Terraform with the role that the rules give" },

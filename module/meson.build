@@ -69,6 +69,8 @@ module_sources = files(
   'terraform/folder.c',
   'terraform/hcl.c',
   'terraform/invocation.c',
+  'terraform/keeper.c',
+  'terraform/lent.c',
   'terraform/overrides.c',
   'terraform/place.c',
   'terraform/plan.c',

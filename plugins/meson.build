@@ -19,12 +19,16 @@ oidc_sources = files(
 bundled = {
   'approval': [files('approval/approval.c', 'approval/inbox.c', 'approval/signer.c'), []],
   'aws': [files('aws/aws.c', 'aws/sts.c'), [dependency('expat')]],
+  'azure': [files('azure/azure.c'), []],
   'changes': [files('changes/changes.c'), []],
   'conftest': [files('conftest/conftest.c'), []],
+  'gcp': [files('gcp/gcp.c'), []],
   'github': [files('github/github.c', 'github/origin.c'), []],
   'github-review': [files('github-review/github-review.c'), []],
+  'gitlab': [files('gitlab/gitlab.c', 'gitlab/response.c'), []],
   'log': [files('log/log.c', 'log/record.c'), []],
   'oidc': [oidc_sources, oidc_dependencies],
+  'vault': [files('vault/vault.c'), []],
 }
 foreach name, parts : bundled
   shared_module(

@@ -17,3 +17,16 @@ void rg_claims_flatten(struct rg_pool *pool, const char *prefix, json_t *claims,
 			write(context, name, rg_json_text(pool, json_array_get(value, i)), true);
 	}
 }
+
+const char *rg_claim_single(struct rg_call *call, const char *fact)
+{
+	const char *value = call->fact(call, fact, 0);
+
+	return value && *value && !call->fact(call, fact, 1) ? value : NULL;
+}
+
+void rg_fact_set_filled(struct rg_call *call, const char *fact, const char *value)
+{
+	if (value && *value)
+		call->set(call, fact, value);
+}

@@ -11,6 +11,11 @@ static void release(void *fd)
 	close(*(const int *)fd);
 }
 
+const char *rg_memfile_path(struct rg_pool *pool, pid_t holder, int fd)
+{
+	return rg_pool_format(pool, "/proc/%d/fd/%d", holder, fd);
+}
+
 bool rg_memfile_create(struct rg_pool *pool, struct rg_memfile *file)
 {
 	int *fd = rg_pool_alloc(pool, 1, sizeof(*fd));
@@ -19,7 +24,7 @@ bool rg_memfile_create(struct rg_pool *pool, struct rg_memfile *file)
 	if (*fd < 0)
 		return false;
 	rg_pool_adopt(pool, release, fd);
-	*file = (struct rg_memfile){ *fd, rg_pool_format(pool, "/proc/%d/fd/%d", getpid(), *fd) };
+	*file = (struct rg_memfile){ *fd, rg_memfile_path(pool, getpid(), *fd) };
 	return true;
 }
 

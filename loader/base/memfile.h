@@ -3,6 +3,7 @@
 #define RG_BASE_MEMFILE_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "loader/base/pool.h"
 
@@ -11,6 +12,8 @@ struct rg_memfile {
 	/* By way of our /proc entry, so a child can open it and no provisioner inherits it. */
 	const char *path;
 };
+
+RG_MUST_USE const char *rg_memfile_path(struct rg_pool *pool, pid_t holder, int fd);
 
 /* These set errno on failure. */
 RG_MUST_USE bool rg_memfile_create(struct rg_pool *pool, struct rg_memfile *file);

@@ -3,6 +3,8 @@
 #include <sysexits.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/glob.h"
+#include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "loader/child.h"
@@ -19,20 +21,56 @@ struct result {
 	const char *text;
 };
 
+struct platform {
+	const char *name;
+	/* What the runner puts before the names of the variables that the job chose, or NULL. */
+	const char *job_prefix;
+	int (*enforce)(const struct rg_cli *cli, struct result result, bool report_only);
+};
+
 struct hook {
 	const struct rg_cli *cli;
+	const struct platform *platform;
 	struct rg_request request;
 };
 
+static bool carries_token(const struct rg_stack *stack, const char *name)
+{
+	for (size_t i = 0; i < stack->count; i++)
+		if (stack->lines[i].phase == RG_AUTHENTICATE &&
+		    rg_glob_match_any(stack->lines[i].concealed.at, name))
+			return true;
+	return false;
+}
+
+/* Of the job's own variables only its tokens count: the rest could name a proxy or another job. */
+static struct rg_pairs believed_variables(struct rg_pool *pool, const struct hook *hook,
+					  const struct rg_stack *stack)
+{
+	const struct rg_pairs *all = &hook->cli->variables;
+	const char *prefix = hook->platform->job_prefix;
+	struct rg_pairs believed = { 0 };
+
+	for (size_t i = 0; i < all->count; i++) {
+		const char *chosen = prefix ? rg_text_after(all->at[i].key, prefix) : NULL;
+
+		if (!chosen || carries_token(stack, chosen))
+			rg_pairs_add(pool, &believed, chosen ? chosen : all->at[i].key,
+				     all->at[i].value);
+	}
+	return believed;
+}
+
 static void decide_in_child(void *context, struct rg_buf *outbox)
 {
-	const struct hook *hook = context;
+	struct hook *hook = context;
 	struct rg_pool *pool = outbox->pool;
 	struct rg_decision decision;
 	struct rg_config config;
 	struct result result;
 
 	if (rg_config_load(&config, pool, hook->cli->config, hook->request.deadline)) {
+		hook->request.variables = believed_variables(pool, hook, &config.stack);
 		decision = rg_decide(pool, &config, &hook->request);
 		result = (struct result){ rg_outcome_status(&decision),
 					  rg_outcome_text(pool, &decision) };
@@ -73,8 +111,10 @@ static void annotate(struct rg_pool *pool, const char *level, const char *title,
 	printf("::%s title=%s::%s\n", level, title, rg_text_replace(pool, text, "\n", "%0A"));
 }
 
-static int enforce(struct rg_pool *pool, struct result result, bool report_only)
+static int enforce_on_github(const struct rg_cli *cli, struct result result, bool report_only)
 {
+	struct rg_pool *pool = cli->pool;
+
 	fputs(result.text, stdout);
 	if (result.status == EX_OK)
 		return EX_OK;
@@ -88,11 +128,37 @@ static int enforce(struct rg_pool *pool, struct result result, bool report_only)
 	return (int)result.status;
 }
 
+/*
+ * Any failure of a custom executor's stage ends the job, and the runner names the two statuses
+ * that it understands. It tries a system failure again. Standard output may be config_exec's JSON.
+ */
+static int enforce_on_gitlab(const struct rg_cli *cli, struct result result, bool report_only)
+{
+	const char *named = rg_pairs_get(&cli->variables, result.status == EX_TEMPFAIL
+								  ? "SYSTEM_FAILURE_EXIT_CODE"
+								  : "BUILD_FAILURE_EXIT_CODE");
+	int64_t status;
+
+	fputs(result.text, stderr);
+	if (result.status != EX_OK && report_only)
+		rg_cli_complain("warning: this job would be stopped, but for --report-only");
+	if (result.status == EX_OK || report_only)
+		return EX_OK;
+	return named && rg_value_number(named, &status) && status > 0 && status <= UINT8_MAX
+		       ? (int)status
+		       : (int)result.status;
+}
+
+static const struct platform platforms[] = {
+	{ "github", NULL, enforce_on_github },
+	{ "gitlab", "CUSTOM_ENV_", enforce_on_gitlab },
+};
+
 int rg_command_hook(struct rg_cli *cli)
 {
 	struct hook hook = {
 		.cli = cli,
-		.request = { .command = "hook", .action = RG_START, .variables = cli->variables },
+		.request = { .command = "hook", .action = RG_START },
 	};
 	const char *timeout = DEFAULT_TIMEOUT;
 	const char *platform = NULL;
@@ -105,10 +171,11 @@ int rg_command_hook(struct rg_cli *cli)
 
 	if (!rg_cli_parse(cli, flags, &platform))
 		return EX_USAGE;
-	if (!rg_text_is(platform, "github"))
-		return rg_cli_misuse(cli, "name the platform: github");
+	hook.platform = platform ? rg_keyword_find(RG_KEYWORDS(platforms), platform) : NULL;
+	if (!hook.platform)
+		return rg_cli_misuse(cli, "name the platform: github or gitlab");
 	if (!rg_value_duration(timeout, &seconds) || seconds == 0)
 		return rg_cli_misuse(cli, "--timeout needs " RG_DURATION_FORM);
 	hook.request.deadline = rg_clock_deadline(seconds, RG_NEVER);
-	return enforce(cli->pool, decide(&hook), hook.request.report_only);
+	return hook.platform->enforce(cli, decide(&hook), hook.request.report_only);
 }

@@ -69,7 +69,7 @@ static rg_verdict sign_with_token(struct rg_course *course, struct rg_seal *seal
 /* A pull request's plan is for reading, unless the target applies such plans after the merge. */
 static bool needs_seal(const struct rg_course *course)
 {
-	return !rg_facts_one(&course->run.facts, "job.base_branch") ||
+	return !rg_facts_one(&course->run.facts, "job.head_branch") ||
 	       course->decision.target->same == RG_SAME_FILES;
 }
 

@@ -4,9 +4,8 @@
 
 #include "module/terraform/environment.h"
 
-/* Sets each env.NAME. Each file.NAME lives in memory until this process ends. NULL, or a failure.
- */
+/* Sets each env.NAME, and keeps each file.NAME in memory with the pool. NULL, or a failure. */
 RG_MUST_USE const char *rg_credentials_deliver(struct rg_environment *environment,
-					       const struct rg_facts *credentials);
+					       const struct rg_decision *decision);
 
 #endif

@@ -69,7 +69,7 @@ bool rg_wrapper_admit(const struct rg_wrapper *wrapper, const struct rg_invocati
 		rg_cli_complain("warning: %s is not given %s%s", wrapper->name,
 				rg_list_join(pool, &environment->missed, ", "),
 				decision->target ? "; the target's `keep-env` can keep it" : "");
-	problem = rg_credentials_deliver(environment, &decision->credentials);
+	problem = rg_credentials_deliver(environment, decision);
 	if (problem)
 		rg_wrapper_fail(wrapper, "%s", problem);
 	return !problem;

@@ -4,6 +4,7 @@
 
 #include "loader/base/buf.h"
 #include "loader/base/glob.h"
+#include "loader/base/issuer.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "plugins/aws/sts.h"
@@ -14,10 +15,13 @@
 
 /* Every way in which an SDK would find other credentials in the environment. */
 static const char *const inherited[] = {
-	"AWS_ACCESS_KEY*",    "AWS_SECRET_*",	     "AWS_SESSION_*",	"AWS_SECURITY_TOKEN",
-	"AWS_PROFILE",	      "AWS_DEFAULT_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_*",
-	"AWS_WEB_IDENTITY_*", "AWS_ROLE_*",	     "AWS_CONTAINER_*", "AWS_CREDENTIAL_*",
-	"AWS_BEARER_TOKEN_*",
+	"AWS_ACCESS_KEY*",    "AWS_SECRET_*",
+	"AWS_SESSION_*",      "AWS_SECURITY_TOKEN",
+	"AWS_PROFILE",	      "AWS_DEFAULT_PROFILE",
+	"AWS_CONFIG_FILE",    "AWS_SHARED_*",
+	"AWS_WEB_IDENTITY_*", "AWS_ROLE_*",
+	"AWS_CONTAINER_*",    "AWS_CREDENTIAL_*",
+	"AWS_BEARER_TOKEN_*", NULL,
 };
 
 static rg_verdict validate_role(struct rg_call *call)
@@ -37,17 +41,12 @@ static rg_verdict validate_role(struct rg_call *call)
 
 static rg_verdict validate(struct rg_call *call)
 {
-	const char *ca = call->option(call, "ca", 0);
-	const char *ca_problem;
-
 	if (call->option(call, "role", 0))
 		return validate_role(call);
-	for (size_t i = 0; i < RG_COUNT(inherited); i++)
-		call->conceal(call, inherited[i]);
+	rg_issuer_conceal(call, inherited);
 	if (!rg_text_made_of(call->option(call, "region", 0), RG_LOWER RG_DIGITS "-"))
 		return call->say(call, RG_ERROR, "region= needs a name such as eu-west-1");
-	ca_problem = ca ? call->check_trusted(call, ca) : NULL;
-	return ca_problem ? call->say(call, RG_ERROR, "ca: %s", ca_problem) : RG_PASS;
+	return rg_issuer_check_ca(call);
 }
 
 static const char *endpoint(struct rg_call *call, struct rg_pool *pool)
@@ -138,10 +137,15 @@ static const struct rg_http_response *assume_role(struct rg_call *call, struct r
 /* STS never says which condition of a trust policy failed, so show all that one can test. */
 static const char *presented(struct rg_call *call, struct rg_pool *pool)
 {
-	static const char *const claims[] = {
-		"iss", "sub",	      "repository_id",	 "repository_owner_id",
-		"ref", "environment", "job_workflow_ref"
-	};
+	static const char *const claims[] = { "iss",
+					      "sub",
+					      "repository_id",
+					      "repository_owner_id",
+					      "ref",
+					      "environment",
+					      "job_workflow_ref",
+					      "project_id",
+					      "pipeline_source" };
 	struct rg_buf text = { .pool = pool };
 
 	rg_buf_format(&text, "aud \"%s\"", call->option(call, "audience", 0));

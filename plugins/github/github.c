@@ -2,6 +2,7 @@
 #include <runnergate/plugin.h>
 #include <string.h>
 
+#include "loader/base/claims.h"
 #include "loader/base/text.h"
 #include "plugins/github/origin.h"
 
@@ -54,11 +55,8 @@ static const char *variable(struct rg_call *call, const char *name)
 /* With a token nothing comes from a variable: a job could supply what its claims lack. */
 static const char *value_of(struct rg_call *call, const struct field *field)
 {
-	const char *claim = call->fact(call, field->claim, 0);
-
-	if (!is_verified(call))
-		return variable(call, field->variable);
-	return claim && *claim && !call->fact(call, field->claim, 1) ? claim : NULL;
+	return is_verified(call) ? rg_claim_single(call, field->claim)
+				 : variable(call, field->variable);
 }
 
 static rg_verdict refuse_missing(struct rg_call *call, const struct field *field)
@@ -70,12 +68,6 @@ static rg_verdict refuse_missing(struct rg_call *call, const struct field *field
 	return call->say(call, RG_DENY,
 			 "no token was offered and %s is not set, so this is no GitHub Actions job",
 			 field->variable);
-}
-
-static void set_if(struct rg_call *call, const char *name, const char *value)
-{
-	if (value && *value)
-		call->set(call, name, value);
 }
 
 static void describe_origin(struct rg_call *call, struct rg_pool *pool)
@@ -91,8 +83,8 @@ static void describe_origin(struct rg_call *call, struct rg_pool *pool)
 	call->set(call, "job.origin", origin.value);
 	call->set(call, "job.origin_basis", origin.basis);
 	call->set(call, "job.secrets", offered ? "present" : origin.secrets);
-	set_if(call, "job.branch", rg_text_after(ref, "refs/heads/"));
-	set_if(call, "job.tag", rg_text_after(ref, "refs/tags/"));
+	rg_fact_set_filled(call, "job.branch", rg_text_after(ref, "refs/heads/"));
+	rg_fact_set_filled(call, "job.tag", rg_text_after(ref, "refs/tags/"));
 }
 
 /* Names of accounts, repositories and environments ignore case; paths and refs do not. */
@@ -119,11 +111,10 @@ static rg_verdict identify(struct rg_call *call)
 
 		if (!value && fields[i].required)
 			return refuse_missing(call, &fields[i]);
-		set_if(call, fields[i].fact, value);
+		rg_fact_set_filled(call, fields[i].fact, value);
 	}
-	/* Whoever ran the job again. No claim vouches for it, so it may only count against a job.
-	 */
-	set_if(call, "job.triggering_actor", variable(call, "GITHUB_TRIGGERING_ACTOR"));
+	/* Whoever ran the job again. No claim vouches for it, so it only counts against a job. */
+	rg_fact_set_filled(call, "job.triggering_actor", variable(call, "GITHUB_TRIGGERING_ACTOR"));
 	describe_origin(call, &pool);
 	describe_case(call, &pool);
 	rg_pool_release(&pool);

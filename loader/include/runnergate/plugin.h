@@ -178,7 +178,9 @@ struct rg_plugin {
 	rg_verdict (*review)(struct rg_call *call);
 	/*
 	 * Writes env.NAME and file.NAME, which no plugin can read back. Each file lives in memory,
-	 * and "${file.NAME}" in either kind of value stands for its path.
+	 * and "${file.NAME}" in either kind of value stands for its path. If the files go stale,
+	 * also set renew.after to a number of seconds: while Terraform runs, the host calls this
+	 * again at that interval, and replaces their contents. Variables cannot be renewed.
 	 */
 	rg_verdict (*issue)(struct rg_call *call);
 	rg_verdict (*audit)(struct rg_call *call);

@@ -1,0 +1,42 @@
+#include "loader/base/issuer.h"
+
+void rg_issuer_conceal(struct rg_call *call, const char *const *globs)
+{
+	for (; *globs; globs++)
+		call->conceal(call, *globs);
+}
+
+rg_verdict rg_issuer_check_ca(struct rg_call *call)
+{
+	const char *ca = call->option(call, "ca", 0);
+	const char *problem = ca ? call->check_trusted(call, ca) : NULL;
+
+	return problem ? call->say(call, RG_ERROR, "ca: %s", problem) : RG_PASS;
+}
+
+void rg_issuer_pass_on(struct rg_call *call, const char *fact, const char *option)
+{
+	const char *value = call->option(call, option, 0);
+
+	if (value)
+		call->set(call, fact, value);
+}
+
+rg_verdict rg_issuer_check_renew(struct rg_call *call)
+{
+	if (call->number(call, "renew") == 0)
+		return call->say(call, RG_ERROR, "renew= is at least 1s");
+	return RG_PASS;
+}
+
+rg_verdict rg_issuer_lend_token(struct rg_call *call, const char *fact, const char *audience)
+{
+	const char *token;
+	const rg_verdict verdict = call->token(call, audience, &token);
+
+	if (verdict == RG_PASS) {
+		call->set(call, fact, token);
+		rg_issuer_pass_on(call, "renew.after", "renew");
+	}
+	return verdict;
+}

@@ -1,0 +1,95 @@
+/* The azure plugin: gives Terraform a workload identity, which is a client id and the job's token.
+ */
+#include <runnergate/plugin.h>
+#include <string.h>
+
+#include "loader/base/issuer.h"
+#include "loader/base/text.h"
+
+#define GUID_LENGTH 36
+
+/* Every other way in which the providers, the backend or an SDK would sign in. */
+static const char *const inherited[] = {
+	"ARM_CLIENT_*",
+	"ARM_OIDC_*",
+	"ARM_USE_MSI",
+	"ARM_USE_AKS_WORKLOAD_IDENTITY",
+	"ARM_MSI_*",
+	"ARM_ACCESS_KEY",
+	"ARM_SAS_TOKEN",
+	"ARM_ADO_*",
+	"AZURE_CLIENT_*",
+	"AZURE_USERNAME",
+	"AZURE_PASSWORD",
+	"AZURE_FEDERATED_TOKEN_FILE",
+	NULL,
+};
+
+static rg_verdict check_guid(struct rg_call *call, const char *option, const char *what)
+{
+	const char *id = call->option(call, option, 0);
+
+	if (id && (strlen(id) != GUID_LENGTH || !rg_text_made_of(id, RG_DIGITS "abcdefABCDEF-")))
+		return call->say(call, RG_ERROR, "%s needs a GUID, not a name", what);
+	return RG_PASS;
+}
+
+static rg_verdict validate(struct rg_call *call)
+{
+	if (call->option(call, "role", 0))
+		return check_guid(call, "role", "the role, a client id,") == RG_PASS
+			       ? check_guid(call, "subscription", "subscription=")
+			       : RG_ERROR;
+	rg_issuer_conceal(call, inherited);
+	return check_guid(call, "tenant", "tenant=") == RG_PASS ? rg_issuer_check_renew(call)
+								: RG_ERROR;
+}
+
+/* ARM_* is for the providers and the backend, and AZURE_* for what they start, such as kubelogin.
+ */
+static rg_verdict issue(struct rg_call *call)
+{
+	const rg_verdict verdict =
+		rg_issuer_lend_token(call, "file.azure_token", call->option(call, "audience", 0));
+
+	if (verdict != RG_PASS)
+		return verdict;
+	call->set(call, "env.ARM_USE_OIDC", "true");
+	call->set(call, "env.ARM_USE_CLI", "false");
+	call->set(call, "env.ARM_OIDC_TOKEN_FILE_PATH", "${file.azure_token}");
+	call->set(call, "env.AZURE_FEDERATED_TOKEN_FILE", "${file.azure_token}");
+	rg_issuer_pass_on(call, "env.ARM_CLIENT_ID", "role");
+	rg_issuer_pass_on(call, "env.AZURE_CLIENT_ID", "role");
+	rg_issuer_pass_on(call, "env.ARM_TENANT_ID", "tenant");
+	rg_issuer_pass_on(call, "env.AZURE_TENANT_ID", "tenant");
+	rg_issuer_pass_on(call, "env.ARM_SUBSCRIPTION_ID", "subscription");
+	return RG_PASS;
+}
+
+static const struct rg_option options[] = {
+	{ .name = "tenant", .type = RG_STRING, .flags = RG_REQUIRED, .help = "the tenant's id" },
+	RG_ISSUER_RENEW_OPTION,
+	{ .name = "role",
+	  .type = RG_STRING,
+	  .flags = RG_ROLE | RG_REQUIRED,
+	  .help = "the client id of the application or managed identity" },
+	{ .name = "subscription",
+	  .type = RG_STRING,
+	  .flags = RG_ROLE,
+	  .help = "the subscription's id" },
+	{ .name = "audience",
+	  .type = RG_STRING,
+	  .flags = RG_ROLE,
+	  .fallback = "api://AzureADTokenExchange",
+	  .help = "the aud claim that the federated credential expects" },
+	{ 0 },
+};
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "azure",
+	.summary = "Acts as an Azure identity, by workload identity federation",
+	.options = options,
+	.validate = validate,
+	.issue = issue,
+};

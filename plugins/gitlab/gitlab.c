@@ -1,0 +1,223 @@
+/* The gitlab plugin: says which GitLab CI job this is. It believes no CI_* variable. */
+#include <runnergate/plugin.h>
+#include <string.h>
+
+#include "loader/base/claims.h"
+#include "loader/base/text.h"
+#include "plugins/gitlab/response.h"
+
+#define NO_TOKEN "the job has no token; declare one under `id_tokens:`"
+
+enum trigger {
+	BY_WRITER,	  /* runs the ref's own code */
+	BY_MERGE_REQUEST, /* its ref is the source branch, which a fork may call main */
+	BY_PARENT,	  /* which may be a merge request's pipeline */
+	BY_ANYTHING,
+};
+
+/* A list of the sources that are understood, so that a new one is of unknown origin. */
+static const struct {
+	const char *name;
+	enum trigger trigger;
+} sources[] = {
+	{ "push", BY_WRITER },
+	{ "web", BY_WRITER },
+	{ "schedule", BY_WRITER },
+	{ "api", BY_WRITER },
+	{ "trigger", BY_WRITER },
+	{ "pipeline", BY_WRITER },
+	{ "chat", BY_WRITER },
+	{ "merge_request_event", BY_MERGE_REQUEST },
+	{ "parent_pipeline", BY_PARENT },
+};
+
+enum {
+	EVENT,
+	PROJECT_ID,
+	COMMIT
+};
+
+/* From GitLab 18.3, job_project_* names the project that runs the job, and project_* the source. */
+static const struct field {
+	const char *fact;
+	const char *claim;
+	const char *otherwise;
+	bool required;
+} fields[] = {
+	[EVENT] = { "job.event", "claim.pipeline_source", NULL, true },
+	[PROJECT_ID] = { "job.repository_id", "claim.job_project_id", "claim.project_id", true },
+	[COMMIT] = { "job.commit", "claim.sha", NULL, false },
+	{ "job.repository", "claim.job_project_path", "claim.project_path", true },
+	{ "job.owner", "claim.job_namespace_path", "claim.namespace_path", false },
+	{ "job.owner_id", "claim.job_namespace_id", "claim.namespace_id", false },
+	{ "job.ref", "claim.ref_path", NULL, false },
+	{ "job.environment", "claim.environment", NULL, false },
+	{ "job.workflow_sha", "claim.ci_config_sha", NULL, false },
+	{ "job.actor", "claim.user_login", NULL, false },
+	{ "job.actor_id", "claim.user_id", NULL, false },
+	{ "job.run_id", "claim.pipeline_id", NULL, false },
+};
+
+static const char *value_of(struct rg_call *call, const struct field *field)
+{
+	const char *value = rg_claim_single(call, field->claim);
+
+	return value || !field->otherwise ? value : rg_claim_single(call, field->otherwise);
+}
+
+static enum trigger trigger_of(const char *source)
+{
+	for (size_t i = 0; i < RG_COUNT(sources); i++)
+		if (rg_text_is(source, sources[i].name))
+			return sources[i].trigger;
+	return BY_ANYTHING;
+}
+
+static void set_origin(struct rg_call *call, const char *origin, const char *basis)
+{
+	call->set(call, "job.origin", origin);
+	call->set(call, "job.origin_basis", basis);
+}
+
+/* Up to GitLab 18.2.1 a fork's merge request carried the parent's project and its own branch. */
+static void describe_origin(struct rg_call *call, struct rg_pool *pool, enum trigger trigger)
+{
+	const char *running = rg_claim_single(call, "claim.job_project_id");
+	const char *source = rg_claim_single(call, "claim.project_id");
+
+	if (running && source && !rg_text_is(running, source))
+		set_origin(call, "fork",
+			   rg_pool_format(pool, "the source project has the id %s", source));
+	else if (trigger == BY_ANYTHING || !source)
+		set_origin(call, "unknown", "this pipeline's source does not show who set it off");
+	else if (trigger == BY_WRITER)
+		set_origin(call, "same-repo", "this pipeline's source takes write access");
+	else if (running)
+		set_origin(call, "same-repo", "the source project is this one");
+	else
+		set_origin(call, "unknown",
+			   "the token has no job_project_id to tell a fork by; GitLab adds it from "
+			   "18.3");
+}
+
+static void describe_ref(struct rg_call *call, enum trigger trigger)
+{
+	const char *ref = rg_claim_single(call, "claim.ref_path");
+
+	if (trigger == BY_MERGE_REQUEST)
+		rg_fact_set_filled(call, "job.head_branch", rg_claim_single(call, "claim.ref"));
+	if (trigger != BY_WRITER)
+		return;
+	rg_fact_set_filled(call, "job.branch", rg_text_after(ref, "refs/heads/"));
+	rg_fact_set_filled(call, "job.tag", rg_text_after(ref, "refs/tags/"));
+}
+
+/* The claim is HOST/GROUP/PROJECT//PATH@REF. */
+static void describe_workflow(struct rg_call *call, struct rg_pool *pool)
+{
+	const char *uri = rg_claim_single(call, "claim.ci_config_ref_uri");
+	const char *slash = uri ? strchr(uri, '/') : NULL;
+	const char *path = slash ? strstr(slash + 1, "//") : NULL;
+
+	if (!path)
+		return;
+	call->set(call, "job.workflow", slash + 1);
+	call->set(call, "job.workflow_repository",
+		  rg_pool_copy(pool, slash + 1, (size_t)(path - slash - 1)));
+}
+
+static rg_verdict identify_by_token(struct rg_call *call, struct rg_pool *pool)
+{
+	const enum trigger trigger = trigger_of(value_of(call, &fields[EVENT]));
+
+	for (const struct field *field = fields; field < fields + RG_COUNT(fields); field++) {
+		if (field->required && !value_of(call, field))
+			return call->say(
+				call, RG_DENY,
+				"the token has no %s claim, so it is no GitLab CI job's",
+				rg_text_after(field->otherwise ? field->otherwise : field->claim,
+					      "claim."));
+		rg_fact_set_filled(call, field->fact, value_of(call, field));
+	}
+	describe_origin(call, pool, trigger);
+	describe_ref(call, trigger);
+	describe_workflow(call, pool);
+	call->add(call, "job.ignore_case", "actor");
+	return RG_PASS;
+}
+
+/* Only the token shows what started a pipeline, so a job without one may be a fork's. */
+static rg_verdict identify_by_response(struct rg_call *call, struct rg_pool *pool,
+				       const struct rg_response *response)
+{
+	const char *slash = response->project_path ? strrchr(response->project_path, '/') : NULL;
+
+	if (!slash)
+		return call->say(call, RG_DENY, "the origin is unknown: " NO_TOKEN);
+	call->set(call, "job.repository", response->project_path);
+	call->set(call, "job.repository_id", response->project_id);
+	call->set(call, "job.owner",
+		  rg_pool_copy(pool, response->project_path,
+			       (size_t)(slash - response->project_path)));
+	rg_fact_set_filled(call, "job.owner_id", response->namespace_id);
+	rg_fact_set_filled(call, "job.run_id", response->pipeline_id);
+	call->set(call, "job.commit", response->commit);
+	set_origin(call, "unknown", NO_TOKEN);
+	return RG_PASS;
+}
+
+/* The token arrives in a variable, where a job can put one that it took from another. */
+static rg_verdict check_own(struct rg_call *call, const struct rg_response *response)
+{
+	const char *const pairs[][3] = {
+		{ "job", rg_claim_single(call, "claim.job_id"), response->job_id },
+		{ "project", value_of(call, &fields[PROJECT_ID]), response->project_id },
+		{ "commit", value_of(call, &fields[COMMIT]), response->commit },
+	};
+
+	for (size_t i = 0; i < RG_COUNT(pairs); i++)
+		if (!rg_text_is(pairs[i][1], pairs[i][2]))
+			return call->say(
+				call, RG_DENY,
+				"the token is not this job's: its %s is %s, and GitLab says %s",
+				pairs[i][0], pairs[i][1] ? pairs[i][1] : "missing", pairs[i][2]);
+	return RG_PASS;
+}
+
+static rg_verdict identify_job(struct rg_call *call, struct rg_pool *pool)
+{
+	const bool verified = rg_text_is(call->fact(call, "job.verified", 0), "true");
+	const bool in_hook = rg_text_is(call->fact(call, "request.command", 0), "hook");
+	const char *path = call->variable(call, "JOB_RESPONSE_FILE");
+	struct rg_response response = { 0 };
+	const char *problem = NULL;
+
+	if (in_hook)
+		problem = path ? rg_response_read(pool, path, &response)
+			       : "is not set; the hook belongs in a custom executor's prepare_exec";
+	if (problem)
+		return call->say(call, RG_ERROR, "JOB_RESPONSE_FILE %s", problem);
+	if (!verified)
+		return identify_by_response(call, pool, &response);
+	if (in_hook && check_own(call, &response) != RG_PASS)
+		return RG_DENY;
+	return identify_by_token(call, pool);
+}
+
+static rg_verdict identify(struct rg_call *call)
+{
+	struct rg_pool pool = { 0 };
+	const rg_verdict verdict = identify_job(call, &pool);
+
+	call->set(call, "job.platform", "gitlab");
+	call->set(call, "job.secrets", "present");
+	rg_pool_release(&pool);
+	return verdict;
+}
+
+const struct rg_plugin rg_plugin_v1 = {
+	.level = RG_ABI_LEVEL,
+	.name = "gitlab",
+	.summary = "Identifies a GitLab CI job, and whether a fork set it off",
+	.identify = identify,
+};
