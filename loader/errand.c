@@ -76,3 +76,36 @@ rg_verdict rg_errand_refresh(const struct rg_run *run)
 			run_errand(run, &run->stack->lines[i], RG_FOR_REFRESH, NULL).verdict);
 	return verdict;
 }
+
+static void list_options_in_child(void *context, struct rg_buf *outbox)
+{
+	struct rg_session *session = context;
+	const struct rg_facts *values = &session->options.values;
+
+	session->outbox = outbox;
+	session->pool = outbox->pool;
+	if (!rg_call_open(session))
+		return;
+	for (size_t i = 0; i < values->names.count; i++) {
+		const struct rg_fact *option = rg_facts_find(values, values->names.at[i]);
+
+		for (size_t j = 0; j < option->values.count; j++)
+			rg_child_post(outbox, RG_SENT_ADD, option->name, option->values.at[j]);
+	}
+}
+
+struct rg_facts rg_errand_options(const struct rg_run *run, const struct rg_line *line,
+				  const struct rg_role *role)
+{
+	struct rg_session session = { .run = run, .line = line, .role = role };
+	struct rg_facts options = { .pool = run->report->pool };
+	const struct rg_reply reply = rg_child_run(options.pool, list_options_in_child, &session,
+						   rg_clock_deadline(line->timeout, run->deadline));
+
+	if (reply.fault || reply.count == 0)
+		rg_report_add(run->report, RG_REFUSAL, line->spot, line->name, "the plugin %s",
+			      reply.fault ? reply.fault : "could not be loaded");
+	for (size_t i = 0; i < reply.count; i++)
+		rg_facts_add(&options, reply.messages[i].name, reply.messages[i].value);
+	return options;
+}

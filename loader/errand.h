@@ -9,5 +9,8 @@ RG_MUST_USE rg_verdict rg_errand_token(const struct rg_run *run, const char *aud
 				       const char **token);
 /* Has each line's plugin renew its caches. */
 RG_MUST_USE rg_verdict rg_errand_refresh(const struct rg_run *run);
+/* The options that the line's plugin would be given for this role, with their defaults. */
+RG_MUST_USE struct rg_facts rg_errand_options(const struct rg_run *run, const struct rg_line *line,
+					      const struct rg_role *role);
 
 #endif

@@ -1,7 +1,9 @@
 includes = include_directories('..', 'include')
 jansson = dependency('jansson', version: '>= 2.11')
+libcrypto = dependency('libcrypto', version: '>= 3.0')
 
 base_sources = files(
+  'base/base64url.c',
   'base/buf.c',
   'base/claims.c',
   'base/clock.c',
@@ -29,7 +31,7 @@ base = declare_dependency(
     'base',
     base_sources,
     include_directories: includes,
-    dependencies: jansson,
+    dependencies: [jansson, libcrypto.partial_dependency(compile_args: true)],
   ),
   include_directories: includes,
   dependencies: jansson,

@@ -2,7 +2,6 @@
 
 #include "loader/answer.h"
 #include "loader/base/clock.h"
-#include "loader/base/glob.h"
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
@@ -27,8 +26,7 @@ static const char *why_skipped(const struct rg_run *run, const struct rg_line *l
 	if (line->actions.count > 0 &&
 	    !rg_keyword_find(RG_KEYWORDS_OF(&line->actions), run->action))
 		return "not for this action";
-	if (line->targets.count > 0 &&
-	    !(run->target && rg_glob_match_any(line->targets.at, run->target)))
+	if (!rg_line_covers(line, run->target))
 		return "not for this target";
 	if (line->takes_role && !rg_roles_find(run->roles, line->name))
 		return "the target gives it no role";

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "loader/base/glob.h"
 #include "loader/base/keyword.h"
 #include "loader/base/lexer.h"
 #include "loader/base/text.h"
@@ -22,6 +23,11 @@ bool rg_name_is_valid(const char *name)
 {
 	return name && rg_text_made_of(name, RG_LOWER RG_DIGITS "-") && strchr(RG_LOWER, *name) &&
 	       strlen(name) <= MAX_NAME;
+}
+
+bool rg_line_covers(const struct rg_line *line, const char *target)
+{
+	return line->targets.count == 0 || (target && rg_glob_match_any(line->targets.at, target));
 }
 
 const struct rg_role *rg_roles_find(const struct rg_roles *roles, const char *plugin)

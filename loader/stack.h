@@ -60,6 +60,8 @@ void rg_stack_parse(struct rg_stack *stack, struct rg_report *report, const char
 /* Sets the line's name and path. Returns NULL, or what is wrong with the word. */
 RG_MUST_USE const char *rg_line_name_plugin(struct rg_pool *pool, struct rg_line *line,
 					    const char *word);
+/* By its target= filter. The target may be NULL. */
+RG_MUST_USE bool rg_line_covers(const struct rg_line *line, const char *target);
 RG_MUST_USE const struct rg_role *rg_roles_find(const struct rg_roles *roles, const char *plugin);
 /* Of a plugin or an option: [a-z][a-z0-9-]*, so that it can never act as a path. */
 RG_MUST_USE bool rg_name_is_valid(const char *name);

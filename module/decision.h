@@ -21,8 +21,10 @@ struct rg_request {
 	const struct rg_saved *saved;	   /* the plan to apply, to seal or to explain */
 	const struct rg_decision *planned; /* set to seal: the decision that allowed the plan */
 
-	/* A job that `explain` describes. Its decision is traced, and is not audited. */
+	/* A job that `explain` or `test` describes. Its decision is not audited. */
 	bool hypothetical;
+	bool traced;
+	bool *matched; /* as in struct rg_question */
 	const char *token;
 	const struct rg_facts *claims; /* taken as verified */
 	const int64_t *time;

@@ -18,7 +18,8 @@ static struct rg_match match(struct rg_course *course, const struct rg_target *t
 		.facts = &course->run.facts,
 		.action = course->request->action,
 		.target = target,
-		.trace = course->request->hypothetical,
+		.trace = course->request->traced,
+		.matched = course->request->matched,
 	};
 
 	return rg_rules_match(&question, report);
@@ -107,9 +108,7 @@ rg_verdict rg_course_consult_rules(struct rg_course *course)
 void rg_course_name_target(struct rg_course *course)
 {
 	const char *name = course->request->target;
-	const struct rg_target *target =
-		name ? rg_rules_find_target(&course->config->rules, name, NULL) : NULL;
 
-	if (target && rg_text_is(target->name, name))
-		set_target(course, target);
+	if (name)
+		set_target(course, rg_rules_target_named(&course->config->rules, name));
 }

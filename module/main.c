@@ -38,6 +38,8 @@ static const struct command {
 	  "Say why a plan is not empty" },
 	{ "refresh", rg_command_refresh, "", "Fetch the issuer's keys into the cache" },
 	{ "check", rg_command_check, "", "Report every error and warning in the configuration" },
+	{ "export", rg_command_export, "aws|vault [--target TARGET] [--role NAME]",
+	  "Print the trust that each role needs in the cloud" },
 	{ "plugins", rg_command_plugins, "[NAME]", "List the plugins, or one plugin's options" },
 };
 

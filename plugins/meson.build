@@ -2,9 +2,8 @@ libjwt = dependency('libjwt', version: '>= 1.10')
 if libjwt.version().version_compare('>= 2') and libjwt.version().version_compare('< 3.3.3')
   error('libjwt 2.x is not supported, and 3.x before 3.3.3 accepts forged tokens')
 endif
-oidc_dependencies = [libjwt, dependency('libcrypto', version: '>= 3.0')]
+oidc_dependencies = [libjwt, libcrypto]
 oidc_sources = files(
-  'oidc/base64url.c',
   'oidc/cache.c',
   'oidc/claims.c',
   'oidc/discovery.c',

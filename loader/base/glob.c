@@ -1,6 +1,8 @@
 #include "loader/base/glob.h"
 
 #include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
 
 static bool same(char a, char b, bool fold)
 {
@@ -44,4 +46,18 @@ bool rg_glob_match_any(const char *const *globs, const char *text)
 		if (rg_glob_match(*globs, text))
 			return true;
 	return false;
+}
+
+/* Where both have a "*", each can swallow the other's middle, so only their ends can clash. */
+bool rg_glob_overlap(const char *a, const char *b)
+{
+	const char *a_end = strrchr(a, '*');
+	const char *b_end = strrchr(b, '*');
+	size_t tail;
+
+	if (!a_end || !b_end)
+		return rg_glob_match_folded(a_end ? a : b, a_end ? b : a, RG_FOLD_ALL);
+	tail = MIN(strlen(a_end), strlen(b_end)) - 1;
+	return strncasecmp(a, b, MIN(strcspn(a, "*"), strcspn(b, "*"))) == 0 &&
+	       strcasecmp(a + strlen(a) - tail, b + strlen(b) - tail) == 0;
 }

@@ -15,4 +15,7 @@ RG_MUST_USE bool rg_glob_match_folded(const char *glob, const char *text, size_t
 /* `globs` ends with NULL, or is NULL. */
 RG_MUST_USE bool rg_glob_match_any(const char *const *globs, const char *text);
 
+/* Whether some text matches both, in any case. */
+RG_MUST_USE bool rg_glob_overlap(const char *a, const char *b);
+
 #endif

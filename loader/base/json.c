@@ -54,7 +54,7 @@ static char *dump(struct rg_pool *pool, const json_t *value, size_t flags)
 {
 	struct rg_buf text = { .pool = pool };
 
-	if (json_dump_callback(value, collect, &text, flags | JSON_COMPACT | JSON_ENCODE_ANY) != 0)
+	if (json_dump_callback(value, collect, &text, flags | JSON_ENCODE_ANY) != 0)
 		rg_pool_exhausted();
 	return rg_buf_text(&text);
 }
@@ -63,12 +63,12 @@ char *rg_json_text(struct rg_pool *pool, const json_t *value)
 {
 	if (json_is_string(value))
 		return rg_pool_string(pool, json_string_value(value));
-	return dump(pool, value, 0);
+	return dump(pool, value, JSON_COMPACT);
 }
 
 char *rg_json_canonical(struct rg_pool *pool, const json_t *value)
 {
-	return dump(pool, value, JSON_SORT_KEYS);
+	return dump(pool, value, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
 struct rg_list rg_json_to_list(struct rg_pool *pool, const json_t *array)
@@ -127,11 +127,22 @@ void rg_json_append(json_t *array, json_t *value)
 		rg_pool_exhausted();
 }
 
+/* "#" occurs only inside strings, where the escape means the same to any JSON reader. */
+static char *dump_inert(struct rg_pool *pool, const json_t *value, size_t flags)
+{
+	return rg_text_replace(pool, dump(pool, value, flags | JSON_ENSURE_ASCII), "##[",
+			       "##\\u005b");
+}
+
 char *rg_json_line(struct rg_pool *pool, json_t *value)
 {
-	const char *line = dump(pool, value, JSON_ENSURE_ASCII);
+	char *line = dump_inert(pool, value, JSON_COMPACT);
 
 	json_decref(value);
-	/* "#" occurs only inside strings, where the escape means the same to any JSON reader. */
-	return rg_text_replace(pool, line, "##[", "##\\u005b");
+	return line;
+}
+
+char *rg_json_page(struct rg_pool *pool, const json_t *value)
+{
+	return dump_inert(pool, value, JSON_INDENT(2));
 }

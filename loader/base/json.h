@@ -33,5 +33,7 @@ void rg_json_put(json_t *object, const char *key, json_t *value);
 void rg_json_append(json_t *array, json_t *value);
 /* One line of ASCII that is safe in a CI log. Takes over the value. */
 RG_MUST_USE char *rg_json_line(struct rg_pool *pool, json_t *value);
+/* The same, indented for people to read. It leaves the value alone. */
+RG_MUST_USE char *rg_json_page(struct rg_pool *pool, const json_t *value);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "loader/base/clock.h"
 #include "loader/base/inert.h"
-#include "module/advice.h"
+#include "module/advice/advice.h"
 #include "module/commands/commands.h"
 #include "module/outcome.h"
 

@@ -9,6 +9,7 @@ int rg_command_check(struct rg_cli *cli);
 int rg_command_decide(struct rg_cli *cli);
 int rg_command_drift(struct rg_cli *cli);
 int rg_command_explain(struct rg_cli *cli);
+int rg_command_export(struct rg_cli *cli);
 int rg_command_hook(struct rg_cli *cli);
 int rg_command_plugins(struct rg_cli *cli);
 int rg_command_refresh(struct rg_cli *cli);

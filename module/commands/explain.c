@@ -112,7 +112,7 @@ int rg_command_explain(struct rg_cli *cli)
 {
 
 	struct description job = { .claims = { .pool = cli->pool } };
-	struct rg_query query = { .request = { .hypothetical = true } };
+	struct rg_query query = { .request = { .hypothetical = true, .traced = true } };
 	const struct rg_flag flags[] = {
 		{ "--action", .value = &query.action },
 		{ "--target", .value = &query.request.target },

@@ -100,3 +100,33 @@ const char *rg_condition_explain(struct rg_pool *pool, const struct rg_condition
 		rg_buf_format(&text, "; %s", basis);
 	return rg_buf_text(&text);
 }
+
+bool rg_condition_is_open(const struct rg_condition *condition)
+{
+	for (size_t i = 0; i < condition->values.count; i++)
+		if (rg_text_made_of(condition->values.at[i], "*"))
+			return true;
+	return false;
+}
+
+const struct rg_condition *rg_rule_condition(const struct rg_rule *rule, enum rg_test test)
+{
+	for (size_t i = 0; i < rule->count; i++)
+		if (rule->conditions[i].test == test && rule->conditions[i].values.count > 0)
+			return &rule->conditions[i];
+	return NULL;
+}
+
+bool rg_rule_admits(const struct rg_rule *rule, enum rg_test test, const char *value)
+{
+	for (size_t i = 0; i < rule->count; i++) {
+		const struct rg_list *globs = &rule->conditions[i].values;
+		bool taken = rule->conditions[i].test != test || globs->count == 0;
+
+		for (size_t j = 0; j < globs->count && !taken; j++)
+			taken = rg_glob_match_folded(globs->at[j], value, RG_FOLD_ALL);
+		if (!taken)
+			return false;
+	}
+	return true;
+}

@@ -15,4 +15,14 @@ RG_MUST_USE const char *rg_condition_explain(struct rg_pool *pool,
 					     const struct rg_condition *condition,
 					     const struct rg_facts *facts);
 
+/* These look at a rule alone. */
+
+/* One of its values is a bare "*". */
+RG_MUST_USE bool rg_condition_is_open(const struct rg_condition *condition);
+/* Its first line of that kind that is no waiver, or NULL. */
+RG_MUST_USE const struct rg_condition *rg_rule_condition(const struct rg_rule *rule,
+							 enum rg_test test);
+/* Whether all its lines of that kind take the value, in any case. */
+RG_MUST_USE bool rg_rule_admits(const struct rg_rule *rule, enum rg_test test, const char *value);
+
 #endif

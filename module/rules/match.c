@@ -164,6 +164,8 @@ static struct rg_match search(const struct matcher *matcher)
 				      misses == 0 ? "matches" : "does not match:");
 			explain(matcher, rule, RG_TRACE);
 		}
+		if (question->matched && misses == 0)
+			question->matched[i] = true;
 		if (misses < best) {
 			best = misses;
 			match = misses == 0 ? (struct rg_match){ .granted = rule }

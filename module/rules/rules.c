@@ -10,13 +10,13 @@
 #define MAX_HINTED 1000 /* targets; a hint costs a pass over all of them */
 
 /* Only the names that share the glob's literal start are tried, so many rules stay cheap. */
-const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const char *glob,
-					     const char *repository)
+const struct rg_target *rg_rules_next_target(const struct rg_rules *rules, const char *glob,
+					     const struct rg_target *previous)
 {
 	const size_t literal = strcspn(glob, "*");
 	const size_t compared = glob[literal] ? literal : literal + 1;
-	size_t high = rules->target_count;
-	size_t low = 0;
+	size_t low = previous ? (size_t)(previous - rules->targets) + 1 : 0;
+	size_t high = previous ? low : rules->target_count;
 
 	while (low < high) {
 		const size_t middle = low + (high - low) / 2;
@@ -31,11 +31,25 @@ const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const
 
 		if (strncmp(target->name, glob, compared) != 0)
 			break;
-		if (rg_glob_match(glob, target->name) &&
-		    (!repository || rg_text_is_folded(repository, target->repository)))
+		if (rg_glob_match(glob, target->name))
 			return target;
 	}
 	return NULL;
+}
+
+const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const char *glob,
+					     const char *repository)
+{
+	const struct rg_target *target = rg_rules_next_target(rules, glob, NULL);
+
+	while (target && repository && !rg_text_is_folded(repository, target->repository))
+		target = rg_rules_next_target(rules, glob, target);
+	return target;
+}
+
+const struct rg_target *rg_rules_target_named(const struct rg_rules *rules, const char *name)
+{
+	return strchr(name, '*') ? NULL : rg_rules_next_target(rules, name, NULL);
 }
 
 const char *rg_rules_no_target(struct rg_pool *pool, const struct rg_rules *rules, const char *glob)

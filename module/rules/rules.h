@@ -107,6 +107,13 @@ void rg_rules_parse(struct rg_rules *rules, struct rg_report *report, const char
 		    const char *data, size_t size);
 void rg_rules_link(struct rg_rules *rules, struct rg_report *report);
 
+/* The next target whose name matches, or with NULL the first. */
+RG_MUST_USE const struct rg_target *rg_rules_next_target(const struct rg_rules *rules,
+							 const char *glob,
+							 const struct rg_target *previous);
+/* For a name that a user gave, in which "*" is nothing special. */
+RG_MUST_USE const struct rg_target *rg_rules_target_named(const struct rg_rules *rules,
+							  const char *name);
 /* The first target whose name matches, of that repository unless it is NULL. */
 RG_MUST_USE const struct rg_target *rg_rules_find_target(const struct rg_rules *rules,
 							 const char *glob, const char *repository);

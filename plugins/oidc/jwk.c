@@ -3,9 +3,9 @@
 #include <openssl/core_names.h>
 #include <openssl/param_build.h>
 
+#include "loader/base/base64url.h"
 #include "loader/base/buf.h"
 #include "loader/base/text.h"
-#include "plugins/oidc/base64url.h"
 #include "plugins/oidc/libjwt.h"
 
 #define MIN_RSA_BITS 2048 /* RFC 7518 section 3.3 */

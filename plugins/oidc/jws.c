@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "loader/base/base64url.h"
 #include "loader/base/list.h"
 #include "loader/base/text.h"
-#include "plugins/oidc/base64url.h"
 
 /* No HS* and no "none". These six are what every libjwt and AWS STS have in common. */
 static const struct rg_algorithm algorithms[] = {

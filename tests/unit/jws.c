@@ -1,9 +1,9 @@
 /* The examples of RFC 7515 appendix A. They have no audience, so only this level can pass them. */
 #include <stdlib.h>
 
+#include "loader/base/base64url.h"
 #include "loader/base/file.h"
 #include "loader/base/text.h"
-#include "plugins/oidc/base64url.h"
 #include "plugins/oidc/jwk.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "plugins/oidc/base64url.h"
+#include "loader/base/base64url.h"
 
 #include <openssl/evp.h>
 #include <string.h>

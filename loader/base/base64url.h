@@ -1,5 +1,5 @@
-#ifndef RG_OIDC_BASE64URL_H
-#define RG_OIDC_BASE64URL_H
+#ifndef RG_BASE_BASE64URL_H
+#define RG_BASE_BASE64URL_H
 
 #include "loader/base/pool.h"
 

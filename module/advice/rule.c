@@ -1,0 +1,163 @@
+/* Advice on one rule at a time: that it admits too much, or nothing at all. */
+#include <string.h>
+
+#include "loader/base/glob.h"
+#include "loader/base/text.h"
+#include "module/advice/advice.h"
+#include "module/platform.h"
+#include "module/rules/condition.h"
+
+#define NEVER "this rule can never match: "
+
+bool rg_advice_compatible(const struct rg_condition *a, const struct rg_condition *b)
+{
+	if (!a || !b || a->values.count == 0 || b->values.count == 0)
+		return true;
+	for (size_t i = 0; i < a->values.count; i++)
+		for (size_t j = 0; j < b->values.count; j++)
+			if (rg_glob_overlap(a->values.at[i], b->values.at[j]))
+				return true;
+	return false;
+}
+
+static void advise_on_line(struct rg_config *config, const struct rg_rule *rule,
+			   const struct rg_condition *condition)
+{
+	static const char *const risks[RG_TESTS] = {
+		[RG_TEST_BRANCH] = "code that nobody has reviewed",
+		[RG_TEST_TAG] = "code that nobody has reviewed",
+		[RG_TEST_BASE_BRANCH] = "code that nobody has reviewed",
+		[RG_TEST_ENVIRONMENT] = "jobs that passed no protection rule",
+	};
+	const bool waived = condition->values.count == 0;
+	const bool guards = rule->tier == RG_APPLY_ROLE ||
+			    (rule->tier == RG_PLAN_ROLE && condition->test == RG_TEST_BRANCH);
+
+	if (risks[condition->test] && (waived || (guards && rg_condition_is_open(condition))))
+		rg_advice_warn(config, condition->spot, "`%s %s` admits %s", condition->label,
+			       waived ? "any" : "*", risks[condition->test]);
+	if (condition->test != RG_TEST_BRANCH && condition->test != RG_TEST_TAG &&
+	    condition->test != RG_TEST_BASE_BRANCH)
+		return;
+	for (size_t i = 0; i < condition->values.count; i++)
+		if (rg_text_after(condition->values.at[i], "refs/"))
+			rg_advice_warn(
+				config, condition->spot,
+				"%s takes a bare name such as main, so \"%s\" will not match",
+				condition->label, condition->values.at[i]);
+}
+
+static bool is_exact(const struct rg_condition *condition)
+{
+	for (size_t i = 0; condition && i < condition->values.count; i++)
+		if (strchr(condition->values.at[i], '*'))
+			return false;
+	return condition != NULL;
+}
+
+static void advise_on_workflow(struct rg_config *config, const struct rg_rule *rule)
+{
+	const struct rg_condition *workflow = rg_rule_condition(rule, RG_TEST_WORKFLOW);
+
+	if (rule->tier != RG_APPLY_ROLE || is_exact(workflow) ||
+	    (workflow && is_exact(rg_rule_condition(rule, RG_TEST_WORKFLOW_SHA))))
+		return;
+	rg_advice_warn(
+		config, workflow ? workflow->spot : rule->spot,
+		"this rule pins no workflow, so a job that skips the wrapper can hold the apply "
+		"role; name one as `workflow PATH@REF`, without *");
+}
+
+/* Against the first line of its kind only, which keeps the cost linear. A claim may be a list. */
+static const char *contradiction(struct rg_pool *pool, const struct rg_rule *rule)
+{
+	const struct rg_condition *first[RG_TESTS] = { 0 };
+
+	for (size_t i = 0; i < rule->count; i++) {
+		const struct rg_condition *line = &rule->conditions[i];
+
+		if (line->test == RG_TEST_CLAIM || line->values.count == 0)
+			continue;
+		if (!rg_advice_compatible(first[line->test], line))
+			return rg_pool_format(pool,
+					      "every line must match, and its %s lines share no "
+					      "value; put the values on one line",
+					      line->label);
+		first[line->test] = first[line->test] ? first[line->test] : line;
+	}
+	return first[RG_TEST_BRANCH] && first[RG_TEST_TAG]
+		       ? "no job has both a branch and a tag; write two rules"
+		       : NULL;
+}
+
+static bool has_own_target(const struct rg_rules *rules, const struct rg_rule *rule)
+{
+	for (size_t i = 0; i < rule->targets.count; i++) {
+		const struct rg_target *target = NULL;
+
+		while ((target = rg_rules_next_target(rules, rule->targets.at[i], target)))
+			if (rg_rule_admits(rule, RG_TEST_REPOSITORY, target->repository))
+				return true;
+	}
+	return rule->targets.count == 0;
+}
+
+static const char *impossible_event(struct rg_pool *pool, const struct rg_platform *platform,
+				    const struct rg_rule *rule)
+{
+	const bool by_ref =
+		rg_rule_condition(rule, RG_TEST_BRANCH) || rg_rule_condition(rule, RG_TEST_TAG);
+	const bool by_base = rg_rule_condition(rule, RG_TEST_BASE_BRANCH) != NULL;
+
+	if (by_base && !platform->claims[RG_TEST_BASE_BRANCH])
+		return rg_pool_format(pool, "a %s job has no base-branch", platform->name);
+	/* Any event at all can be of unknown origin. */
+	if (rg_rule_admits(rule, RG_TEST_ORIGIN, "unknown") ||
+	    rg_platform_events(pool, platform, rule).count > 0)
+		return NULL;
+	return rg_pool_format(pool, "on %s, none of its events has that origin%s%s", platform->name,
+			      by_ref ? " and a branch or tag" : "",
+			      by_base ? " and a base-branch" : "");
+}
+
+/* Every rule of this kind needs a job that bears no secrets, and only a fork's can be one. */
+static const char *unnamed_stranger(const struct rg_rule *rule)
+{
+	const unsigned naming = 1U << RG_TEST_EVENT | 1U << RG_TEST_WORKFLOW;
+
+	if (rg_rule_admits(rule, RG_TEST_ORIGIN, "same-repo") ||
+	    rg_rule_admits(rule, RG_TEST_ORIGIN, "fork") || (rule->tests & naming) == naming)
+		return NULL;
+	return "a job of unknown origin is admitted only by its event and its workflow; name both";
+}
+
+static void advise_on_reach(struct rg_config *config, const struct rg_platform *platform,
+			    const struct rg_rule *rule)
+{
+	struct rg_pool scratch = { 0 };
+	const char *why = contradiction(&scratch, rule);
+
+	if (!why && !has_own_target(&config->rules, rule))
+		why = "its targets belong to other repositories than the one that it names";
+	if (!why)
+		why = unnamed_stranger(rule);
+	if (!why && platform)
+		why = impossible_event(&scratch, platform, rule);
+	if (why)
+		rg_advice_warn(config, rule->spot, NEVER "%s", why);
+	rg_pool_release(&scratch);
+}
+
+void rg_advice_on_rules(struct rg_config *config)
+{
+	const struct rg_platform *platform = rg_platform_of(&config->stack);
+
+	for (size_t i = 0; i < config->rules.rule_count; i++) {
+		const struct rg_rule *rule = &config->rules.rules[i];
+
+		for (size_t j = 0; j < rule->count; j++)
+			advise_on_line(config, rule, &rule->conditions[j]);
+		advise_on_workflow(config, rule);
+		advise_on_reach(config, platform, rule);
+	}
+}

@@ -1,0 +1,179 @@
+/* Advice on a target, with its roles and all the rules that give them. */
+#include "loader/base/buf.h"
+#include "loader/base/text.h"
+#include "module/advice/advice.h"
+#include "module/rules/condition.h"
+#include "module/rules/index.h"
+
+/* The first target to have a role for its applies. */
+struct holder {
+	const struct rg_target *target;
+	const char *terms;
+};
+
+static void advise_on_waivers(struct rg_config *config, const struct rg_target *target)
+{
+	if (target->backend.spot.file && !target->backend.type)
+		rg_advice_warn(config, target->backend.spot,
+			       "`backend any` lets the job choose which state the role works on");
+	if (rg_list_has(&target->keep_env, "*"))
+		rg_advice_warn(config, target->spot,
+			       "`keep-env *` lets Terraform mint tokens and use any credentials");
+	if (target->shared_role)
+		rg_advice_warn(
+			config, target->spot,
+			"`shared-role yes` lets whatever runs during a plan change the target");
+}
+
+static const struct rg_line *find_reviewer(const struct rg_stack *stack,
+					   const struct rg_target *target)
+{
+	for (const struct rg_line *line = stack->lines; line < stack->lines + stack->count; line++)
+		if ((line->phase == RG_REVIEW || line->phase == RG_APPROVE) &&
+		    line->control != RG_CONTROL_OPTIONAL && rg_line_covers(line, target->name))
+			return line;
+	return NULL;
+}
+
+/* The jobs of one run share these, though not their environment or their workflow. */
+static bool can_share_run(const struct rg_rule *plan, const struct rg_rule *apply)
+{
+	static const enum rg_test shared[] = { RG_TEST_EVENT, RG_TEST_BRANCH, RG_TEST_TAG,
+					       RG_TEST_BASE_BRANCH, RG_TEST_ACTOR };
+
+	for (size_t i = 0; i < RG_COUNT(shared); i++)
+		if (!rg_advice_compatible(rg_rule_condition(plan, shared[i]),
+					  rg_rule_condition(apply, shared[i])))
+			return false;
+	return !(rg_rule_condition(plan, RG_TEST_BRANCH) &&
+		 rg_rule_condition(apply, RG_TEST_TAG)) &&
+	       !(rg_rule_condition(plan, RG_TEST_TAG) && rg_rule_condition(apply, RG_TEST_BRANCH));
+}
+
+static bool is_fed(const struct rg_target *target, const struct rg_rule_set *set,
+		   const struct rg_rule *apply)
+{
+	const struct rg_condition sealed_by = { .values = target->sealed_by };
+
+	for (size_t i = 0; i < set->count; i++) {
+		const struct rg_rule *plan = set->at[i];
+
+		if ((plan->actions & 1U << RG_PLAN) &&
+		    rg_advice_compatible(rg_rule_condition(plan, RG_TEST_WORKFLOW), &sealed_by) &&
+		    (target->same != RG_SAME_RUN || can_share_run(plan, apply)))
+			return true;
+	}
+	return false;
+}
+
+static void advise_on_applies(struct rg_config *config, const struct rg_target *target,
+			      const struct rg_rule_set *set)
+{
+	const struct rg_line *reviewer = find_reviewer(&config->stack, target);
+
+	for (size_t i = 0; i < set->count; i++) {
+		const struct rg_rule *rule = set->at[i];
+
+		if ((rule->actions & 1U << RG_DIRECT_APPLY) && reviewer)
+			rg_advice_warn(
+				config, rule->spot,
+				"direct-apply on %s has no plan, so it skips the %s at stack:%u",
+				target->name, rg_phases[reviewer->phase].name, reviewer->spot.line);
+		if ((rule->actions & 1U << RG_APPLY) && !is_fed(target, set, rule))
+			rg_advice_warn(config, rule->spot,
+				       "no rule allows a plan on %s that this apply could take%s",
+				       target->name,
+				       target->same == RG_SAME_RUN
+					       ? "; allow plan for the same event and branch"
+					       : "; allow plan for a workflow that may seal");
+	}
+}
+
+static const char *sorted(struct rg_pool *pool, struct rg_list *texts)
+{
+	rg_list_sort(texts);
+	return rg_list_join(pool, texts, "\n");
+}
+
+/* Who gets the apply role, as a text that does not depend on where or in what order it is said. */
+static const char *terms_of(struct rg_pool *pool, const struct rg_target *target,
+			    const struct rg_rule_set *set)
+{
+	struct rg_list rules = { 0 };
+
+	rg_list_add(pool, &rules, rg_text_lower(pool, target->repository));
+	for (size_t i = 0; i < set->count; i++) {
+		const struct rg_rule *rule = set->at[i];
+		struct rg_list lines = { 0 };
+
+		if (rule->tier != RG_APPLY_ROLE)
+			continue;
+		for (size_t j = 0; j < rule->count; j++)
+			rg_list_add(pool, &lines,
+				    rg_pool_format(
+					    pool, "%s %s", rule->conditions[j].label,
+					    rg_list_join(pool, &rule->conditions[j].values, " ")));
+		rg_list_add(pool, &rules, sorted(pool, &lines));
+	}
+	return sorted(pool, &rules);
+}
+
+static const char *role_key(struct rg_pool *pool, const struct rg_role *role)
+{
+	return rg_pool_format(pool, "%s %s", role->plugin, role->name);
+}
+
+static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holders,
+				  const struct rg_target *target, const struct rg_rule_set *set)
+{
+	const struct rg_roles *roles = &target->roles[RG_APPLY_ROLE];
+	struct rg_pool *pool = config->report.pool;
+	struct holder *own = rg_pool_alloc(pool, 1, sizeof(*own));
+
+	*own = (struct holder){ target, terms_of(pool, target, set) };
+	for (size_t i = 0; i < roles->count; i++) {
+		const char *key = role_key(pool, &roles->at[i]);
+		const struct holder *first = rg_map_get(holders, key);
+
+		if (!first)
+			rg_map_put(pool, holders, key, own);
+		else if (!rg_text_is(first->terms, own->terms))
+			rg_advice_warn(
+				config, roles->at[i].spot,
+				"%s has this apply role too, under other rules, so the cloud "
+				"admits the jobs of both; give each its own",
+				first->target->name);
+	}
+}
+
+/* Within one target this is an error; across two it may be meant. */
+static void advise_on_plan_roles(struct rg_config *config, const struct rg_map *holders,
+				 const struct rg_target *target)
+{
+	const struct rg_roles *roles = &target->roles[RG_PLAN_ROLE];
+
+	for (size_t i = 0; i < roles->count; i++) {
+		const struct holder *holder =
+			rg_map_get(holders, role_key(config->report.pool, &roles->at[i]));
+
+		if (holder && holder->target != target)
+			rg_advice_warn(config, roles->at[i].spot,
+				       "this plan role is the apply role of %s",
+				       holder->target->name);
+	}
+}
+
+void rg_advice_on_targets(struct rg_config *config)
+{
+	const struct rg_rules *rules = &config->rules;
+	const struct rg_rule_set *sets = rg_rules_index(config->report.pool, rules);
+	struct rg_map holders = { .ignore_case = true };
+
+	for (size_t i = 0; i < rules->target_count; i++) {
+		advise_on_waivers(config, &rules->targets[i]);
+		advise_on_applies(config, &rules->targets[i], &sets[i]);
+		advise_on_apply_roles(config, &holders, &rules->targets[i], &sets[i]);
+	}
+	for (size_t i = 0; i < rules->target_count; i++)
+		advise_on_plan_roles(config, &holders, &rules->targets[i]);
+}
