@@ -21,7 +21,7 @@ from .github import Job
 from .server import Handler, Server, write_certificate
 
 LEVELS = ["none", "read", "write"]
-OPERATORS = {"&&": " and ", "||": " or ", "==": "==", "always()": "True"}
+OPERATORS = {"&&": " and ", "||": " or ", "==": "==", "always()": "True", "!cancelled()": "True"}
 BOT = "github-actions[bot]"
 
 
@@ -41,7 +41,8 @@ def evaluate(expression, contexts):
             value = (value or {}).get(name, "")
         return repr(value)
 
-    return eval(re.sub(r"'[^']*'|always\(\)|&&|\|\||==|[\w.-]+|\S", translate, expression), {})
+    bare = expression.removeprefix("${{ ").removesuffix(" }}")
+    return eval(re.sub(r"'[^']*'|!?\w+\(\)|&&|\|\||==|[\w.-]+|\S", translate, bare), {})
 
 
 def expand(value, contexts):
@@ -137,8 +138,9 @@ class Actions:
             for scope, level in granted.items() if ceiling is not None else ():
                 assert LEVELS.index(level) <= LEVELS.index(ceiling.get(scope, "none")), scope
             done[name] = {"result": "skipped"}
-            ready = all(each["result"] == "success" for each in needs.values())
-            if not ready or not evaluate(job.get("if", "always()"), contexts):
+            condition = job.get("if", "'true'")
+            ready = "()" in condition or all(it["result"] == "success" for it in needs.values())
+            if not ready or not evaluate(condition, contexts):
                 continue
             matrix = job.get("strategy", {}).get("matrix", {})
             for values in itertools.product(*matrix.values()):

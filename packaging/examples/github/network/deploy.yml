@@ -28,6 +28,8 @@ jobs:
 
   prod:
     needs: dev
+    # Spelled out, since by default a skip can carry down the chain, and dev may skip its apply.
+    if: ${{ !cancelled() && needs.dev.result == 'success' }}
     concurrency:
       group: deploy-prod
       cancel-in-progress: false
