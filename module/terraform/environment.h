@@ -1,4 +1,4 @@
-/* The environment that Terraform is given. docs/terraform.md lists the names. */
+/* The environment that Terraform is given. runnergate-terraform(1) lists the names. */
 #ifndef RG_TERRAFORM_ENVIRONMENT_H
 #define RG_TERRAFORM_ENVIRONMENT_H
 

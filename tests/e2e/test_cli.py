@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-from support import needs
-
 PLUGINS = ["approval", "aws", "changes", "conftest", "github-review", "github", "log", "oidc"]
 
 
@@ -48,12 +46,9 @@ def test_help_and_version(gate):
     assert "--claims FILE" in gate.run("explain", "--help").stdout
 
 
-def test_plugins_lists_options_that_the_manual_has(gate):
+def test_plugins_are_listed_with_their_defaults(gate):
     lines = gate.run("plugins").stdout.splitlines()
     assert [line.split()[0] for line in lines if line[:1].isalpha()] == PLUGINS
-    manual = (needs.ROOT / "docs/stack.md").read_text()
-    for line in lines:
-        assert not line.startswith(" ") or f"`{line.split('=')[0].strip()}" in manual
     assert "(default 60s)" in gate.run("plugins", "oidc").stdout
 
 

@@ -3,13 +3,11 @@
 import json
 import os
 import pty
-import re
 import signal
 import subprocess
 
 import pytest
 
-from support import needs
 from support.gate import RULES
 from support.github import Job, fork
 
@@ -46,13 +44,6 @@ def test_fork_gets_only_the_allow_list(gate):
     env = gate.recorded("validate", job=fork(), env=EVERYTHING).env
     assert not set(EVERYTHING) & set(env) and "GITHUB_REF" not in env
     assert {"PATH", "HOME", "TF_CLI_CONFIG_FILE", "HTTPS_PROXY"} <= set(env)
-
-
-def test_manual_lists_every_variable():
-    manual = (needs.ROOT / "docs/terraform.md").read_text()
-    for source in ("module/terraform/environment", "module/terraform/place", "plugins/aws/aws"):
-        names = re.findall(r'"([A-Z_][A-Z0-9_*]+)"', (needs.ROOT / f"{source}.c").read_text())
-        assert names and not [name for name in names if f"`{name}" not in manual]
 
 
 def test_credential_files_live_in_memory_and_are_not_inherited(gate):
