@@ -94,6 +94,19 @@ bool rg_cli_parse(struct rg_cli *cli, const struct rg_flag *flags, const char **
 	return true;
 }
 
+bool rg_cli_parse_operands(struct rg_cli *cli, struct rg_list *operands)
+{
+	while (cli->arguments[0]) {
+		const char *operand = NULL;
+
+		if (!take_argument(cli, NULL, &operand))
+			return false;
+		if (operand)
+			rg_list_add(cli->pool, operands, operand);
+	}
+	return true;
+}
+
 void rg_cli_take_environment(struct rg_cli *cli)
 {
 	struct rg_pair pair;

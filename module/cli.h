@@ -23,6 +23,8 @@ struct rg_flag {
 /* Takes the flags, --config among them, and one operand if `operand` is not NULL. */
 RG_MUST_USE bool rg_cli_parse(struct rg_cli *cli, const struct rg_flag *flags,
 			      const char **operand);
+/* For a command that has no flags of its own, and any number of operands. */
+RG_MUST_USE bool rg_cli_parse_operands(struct rg_cli *cli, struct rg_list *operands);
 /* Consumes the next argument if it is this flag, as "--name VALUE" or "--name=VALUE". */
 RG_MUST_USE bool rg_cli_take_value(struct rg_cli *cli, const char *name, const char **value);
 /* Prints the problem and the command's usage. Returns the exit status for that. */

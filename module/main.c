@@ -38,6 +38,15 @@ static const struct command {
 	  "Say why a plan is not empty" },
 	{ "refresh", rg_command_refresh, "", "Fetch the issuer's keys into the cache" },
 	{ "check", rg_command_check, "", "Report every error and warning in the configuration" },
+	{ "test", rg_command_test, "FILE...", "Run your own cases against the configuration" },
+	{ "init", rg_command_init,
+	  "(--repository OWNER/NAME | --token FILE | --claims FILE)\n"
+	  "          [--platform github|gitlab] [--issuer URL] [--api URL]\n"
+	  "          [--repository-id ID] [--owner-id ID] [--target NAME] [--directory DIR]\n"
+	  "          [--branch NAME] [--environment NAME] [--workflow PATH@REF]\n"
+	  "          [--plan-role ROLE --apply-role ROLE --backend BACKEND] [--issue LINE]\n"
+	  "          [--seal-key FILE] [--cache DIR]",
+	  "Write a first stack, rules and cases" },
 	{ "export", rg_command_export, "aws|vault [--target TARGET] [--role NAME]",
 	  "Print the trust that each role needs in the cloud" },
 	{ "plugins", rg_command_plugins, "[NAME]", "List the plugins, or one plugin's options" },

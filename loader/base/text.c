@@ -53,6 +53,15 @@ char *rg_text_lower(struct rg_pool *pool, const char *text)
 	return lower;
 }
 
+char *rg_text_upper(struct rg_pool *pool, const char *text)
+{
+	char *upper = rg_pool_string(pool, text);
+
+	for (char *at = upper; *at; at++)
+		*at = (char)toupper((unsigned char)*at);
+	return upper;
+}
+
 char *rg_text_trim(struct rg_pool *pool, const char *text)
 {
 	const char *start = text + strspn(text, RG_BLANKS);

@@ -26,6 +26,7 @@ RG_MUST_USE char *rg_text_before(struct rg_pool *pool, const char *text, const c
 /* Not empty, and nothing outside the alphabet. */
 RG_MUST_USE bool rg_text_made_of(const char *text, const char *alphabet);
 RG_MUST_USE char *rg_text_lower(struct rg_pool *pool, const char *text);
+RG_MUST_USE char *rg_text_upper(struct rg_pool *pool, const char *text);
 RG_MUST_USE char *rg_text_trim(struct rg_pool *pool, const char *text);
 RG_MUST_USE char *rg_text_replace(struct rg_pool *pool, const char *text, const char *old,
 				  const char *replacement);

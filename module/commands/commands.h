@@ -11,9 +11,11 @@ int rg_command_drift(struct rg_cli *cli);
 int rg_command_explain(struct rg_cli *cli);
 int rg_command_export(struct rg_cli *cli);
 int rg_command_hook(struct rg_cli *cli);
+int rg_command_init(struct rg_cli *cli);
 int rg_command_plugins(struct rg_cli *cli);
 int rg_command_refresh(struct rg_cli *cli);
 int rg_command_show(struct rg_cli *cli);
 int rg_command_terraform(struct rg_cli *cli);
+int rg_command_test(struct rg_cli *cli);
 
 #endif

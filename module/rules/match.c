@@ -9,6 +9,9 @@
 
 /* A rule about another repository is further off than any rule about this one. */
 #define FOREIGN (1U << 24)
+/* Of two rules that miss as many lines, the one that names this job's workflow is the nearer. */
+#define MISS (1U << 1)
+#define OTHER_WORKFLOW 1U
 
 struct matcher {
 	const struct rg_question *question;
@@ -102,17 +105,19 @@ static bool names_the_job(const struct matcher *matcher, const struct rg_rule *r
 /* 0 if the rule allows the job. */
 static unsigned distance(const struct matcher *matcher, const struct rg_rule *rule)
 {
-	unsigned misses = matcher->exposed && !names_the_job(matcher, rule);
-	unsigned foreign = 0;
+	unsigned misses = matcher->exposed && !names_the_job(matcher, rule) ? MISS : 0;
+	unsigned remote = 0;
 
 	for (size_t i = 0; i < rule->count; i++) {
 		if (rg_condition_holds(&rule->conditions[i], matcher->question->facts))
 			continue;
-		misses++;
+		misses += MISS;
 		if (rule->conditions[i].test == RG_TEST_REPOSITORY)
-			foreign = FOREIGN;
+			remote |= FOREIGN;
+		if (rule->conditions[i].test == RG_TEST_WORKFLOW)
+			remote |= OTHER_WORKFLOW;
 	}
-	return misses + foreign;
+	return misses + remote;
 }
 
 static void explain_exposure(const struct matcher *matcher, const struct rg_rule *rule,

@@ -52,11 +52,9 @@ static void take_heading(struct rg_parser *parser, struct rg_rule *rule)
 
 static void check_origin(struct rg_parser *parser, const struct rg_rule *rule, const char *value)
 {
-	static const char *const origins[] = { "same-repo", "fork", "unknown" };
-
-	if (!rg_keyword_find(RG_KEYWORDS(origins), value))
+	if (!rg_keyword_find(RG_KEYWORDS(rg_origins), value))
 		rg_parser_error(parser, "unknown origin \"%s\"; %s", value,
-				rg_keyword_hint(parser->pool, RG_KEYWORDS(origins), value));
+				rg_keyword_hint(parser->pool, RG_KEYWORDS(rg_origins), value));
 	else if (rule->tier != RG_NO_ROLE && !rg_text_is_folded(value, "same-repo"))
 		rg_parser_error(parser,
 				"a job of origin %s never gets a role; give it a rule of its own "

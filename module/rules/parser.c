@@ -4,15 +4,6 @@
 
 #include "loader/base/text.h"
 
-static const struct statement {
-	const char *name;
-	void (*parse)(struct rg_parser *parser);
-} statements[] = {
-	{ "owner", rg_parse_owner },	   { "repository", rg_parse_repository },
-	{ "seal-key", rg_parse_seal_key }, { "target", rg_parse_target },
-	{ "allow", rg_parse_rule },
-};
-
 void rg_parser_error(struct rg_parser *parser, const char *format, ...)
 {
 	va_list arguments;
@@ -59,7 +50,7 @@ static bool advance_in_block(struct rg_parser *parser, struct rg_spot opened)
 			rg_parser_error(parser, "} must stand alone on its line");
 		return false;
 	}
-	if (more && !rg_lexer_is(line, 0, "target") && !rg_lexer_is(line, 0, "allow"))
+	if (more && !(ends_with_brace(line) && rg_keyword_find(parser->statements, line->words[0])))
 		return true;
 	rg_report_error(parser->report, opened, "this block is never closed; add a line with }");
 	parser->unread = more;
@@ -146,31 +137,42 @@ static void skip_statement(struct rg_parser *parser)
 
 	if (rg_text_is(word, "}"))
 		rg_parser_error(parser, "this } closes no block; remove it");
-	else if (rg_text_is_folded(word, "deny"))
+	else if (parser->rules && rg_text_is_folded(word, "deny"))
 		rg_parser_error(parser, "there is no deny: what no rule allows is denied");
 	else
 		rg_parser_error(parser, "unknown key \"%s\"; %s", word,
-				rg_keyword_hint(parser->pool, RG_KEYWORDS(statements), word));
+				rg_keyword_hint(parser->pool, parser->statements, word));
 	if (ends_with_brace(&parser->line))
 		while (advance_in_block(parser, opened))
 			continue;
 }
 
+void rg_parser_run(struct rg_parser *parser, struct rg_keywords statements)
+{
+	parser->statements = statements;
+	while (advance(parser)) {
+		const struct rg_statement *statement =
+			rg_keyword_find(statements, parser->line.words[0]);
+
+		if (statement)
+			statement->parse(parser);
+		else
+			skip_statement(parser);
+	}
+}
+
 void rg_rules_parse(struct rg_rules *rules, struct rg_report *report, const char *file,
 		    const char *data, size_t size)
 {
+	static const struct rg_statement statements[] = {
+		{ "owner", rg_parse_owner },	   { "repository", rg_parse_repository },
+		{ "seal-key", rg_parse_seal_key }, { "target", rg_parse_target },
+		{ "allow", rg_parse_rule },
+	};
 	struct rg_parser parser = { .rules = rules, .report = report, .pool = report->pool };
 
 	rules->owners.ignore_case = true;
 	rules->repositories.ignore_case = true;
 	rg_lexer_start(&parser.line, report, file, data, size);
-	while (advance(&parser)) {
-		const struct statement *statement =
-			rg_keyword_find(RG_KEYWORDS(statements), parser.line.words[0]);
-
-		if (statement)
-			statement->parse(&parser);
-		else
-			skip_statement(&parser);
-	}
+	rg_parser_run(&parser, RG_KEYWORDS(statements));
 }

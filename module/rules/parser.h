@@ -1,4 +1,4 @@
-/* What the parsers of the statements share. */
+/* What the parsers of the statements share, those of test cases included. */
 #ifndef RG_RULES_PARSER_H
 #define RG_RULES_PARSER_H
 
@@ -8,11 +8,21 @@
 
 struct rg_parser {
 	struct rg_lexer line;
-	struct rg_rules *rules;
+	struct rg_keywords statements;
+	struct rg_rules *rules; /* one of these two is being read */
+	struct rg_cases *cases;
 	struct rg_report *report;
 	struct rg_pool *pool;
 	bool unread; /* the line belongs to the next statement */
 };
+
+struct rg_statement {
+	const char *name;
+	void (*parse)(struct rg_parser *parser);
+};
+
+/* Reads the rest of the file. `statements` is an array of the above. */
+void rg_parser_run(struct rg_parser *parser, struct rg_keywords statements);
 
 /* Each parses the statement that begins on the current line. */
 void rg_parse_owner(struct rg_parser *parser);

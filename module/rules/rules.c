@@ -9,6 +9,8 @@
 
 #define MAX_HINTED 1000 /* targets; a hint costs a pass over all of them */
 
+const char *const rg_origins[] = { "same-repo", "fork", "unknown" };
+
 /* Only the names that share the glob's literal start are tried, so many rules stay cheap. */
 const struct rg_target *rg_rules_next_target(const struct rg_rules *rules, const char *glob,
 					     const struct rg_target *previous)

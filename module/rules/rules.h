@@ -17,6 +17,8 @@ struct rg_pin {
 	bool no_fork_secrets;
 };
 
+extern const char *const rg_origins[3];
+
 enum rg_test {
 	RG_TEST_REPOSITORY,
 	RG_TEST_ORIGIN,

@@ -1,14 +1,34 @@
 #include "module/terraform/wrapper.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/file.h"
+#include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/outcome.h"
 #include "module/terraform/program.h"
 #include "module/terraform/session.h"
 
 #define MAX_DEPTH 8
+
+/*
+ * setup-terraform renames the program to NAME-bin, and puts a script in its place that passes on no
+ * signal, turns the status 2 into 0, and adds to the output.
+ */
+static const char *behind_script(const struct rg_wrapper *wrapper)
+{
+	struct rg_pool *pool = wrapper->pool;
+	const char *renamed = rg_pool_format(pool, "%s-bin", wrapper->program);
+	const char *folder = rg_pairs_get(
+		&wrapper->variables,
+		rg_pool_format(pool, "%s_CLI_PATH", rg_text_upper(pool, wrapper->name)));
+
+	return rg_text_is(folder, rg_path_folder(pool, renamed)) && access(renamed, X_OK) == 0
+		       ? renamed
+		       : wrapper->program;
+}
 
 static const char *find_program(struct rg_wrapper *wrapper)
 {
@@ -18,7 +38,10 @@ static const char *find_program(struct rg_wrapper *wrapper)
 		return "the next one on PATH keeps calling runnergate; put the real one before it";
 	wrapper->program = rg_program_find(wrapper->pool, wrapper->name,
 					   rg_pairs_get(&wrapper->variables, "PATH"));
-	return wrapper->program ? NULL : "the real program is not on PATH; install it";
+	if (!wrapper->program)
+		return "the real program is not on PATH; install it";
+	wrapper->program = behind_script(wrapper);
+	return NULL;
 }
 
 static int run_gated(const struct rg_wrapper *wrapper, const struct rg_invocation *invocation)

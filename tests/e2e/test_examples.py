@@ -160,6 +160,13 @@ def test_push_deploys_dev_and_then_prod(gate, actions, cloud):
 
 
 @only_terraform
+def test_setup_terraform_may_keep_its_own_wrapper(actions, cloud):
+    for path in actions.workflows.glob("pipelines/*.yml"):
+        path.write_text(rewritten(path.read_text(), {" +terraform_wrapper: false\n": ""}))
+    assert passed(actions.run("deploy.yml", Job())) and deployed(cloud) == ["dev", "prod"]
+
+
+@only_terraform
 def test_prod_needs_dev_and_an_approval(gate, actions, cloud):
     commit(gate, "envs/dev", "main.tf", BROKEN)
     assert list(actions.run("deploy.yml", Job())) == ["dev/plan/plan"]

@@ -24,6 +24,14 @@ LEVELS = ["none", "read", "write"]
 OPERATORS = {"&&": " and ", "||": " or ", "==": "==", "always()": "True", "!cancelled()": "True"}
 BOT = "github-actions[bot]"
 
+# What setup-terraform's script does to the output and the status.
+NODE_WRAPPER = """#!/bin/sh
+"$TERRAFORM_CLI_PATH/terraform-bin" "$@"
+status=$?
+[ -n "$GITHUB_OUTPUT" ] || echo "::set-output name=exitcode::$status"
+[ $status = 0 ] || [ $status = 2 ]
+"""
+
 
 def load(path):
     workflow = yaml.safe_load(path.read_text())
@@ -262,9 +270,11 @@ class Runner:
         shutil.copytree(self.gate.checkout, self.workspace, dirs_exist_ok=True)
 
     def setup_terraform(self, options):
-        assert options["terraform_wrapper"] is False, "its Node.js wrapper has no stand-in"
-        real = shutil.which("terraform", path=self.gate.environment["PATH"])
-        self.install("terraform").symlink_to(real)
+        path = self.install("terraform")
+        if options.get("terraform_wrapper", True):
+            path = self.install("terraform", NODE_WRAPPER).with_name("terraform-bin")
+            self.variables["TERRAFORM_CLI_PATH"] = str(path.parent)
+        path.symlink_to(shutil.which("terraform", path=self.gate.environment["PATH"]))
 
     def upload_artifact(self, options):
         paths = [self.workspace / line for line in options["path"].splitlines()]

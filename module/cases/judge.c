@@ -1,0 +1,59 @@
+/* Compares a decision with what its case expects. */
+#include <string.h>
+
+#include "loader/base/text.h"
+#include "module/cases/case.h"
+
+static bool is_mentioned(const struct rg_decision *decision, const char *text)
+{
+	const struct rg_list notes =
+		rg_decision_notes(decision, decision->verdict == RG_PASS ? RG_WARNING : RG_REFUSAL);
+
+	for (size_t i = 0; i < notes.count; i++)
+		if (strstr(notes.at[i], text))
+			return true;
+	return false;
+}
+
+static const char *role_given(const struct rg_decision *decision, const char *plugin)
+{
+	const struct rg_role *role = NULL;
+
+	if (rg_decision_role(decision))
+		role = rg_roles_find(&decision->target->roles[rg_actions[decision->action].tier],
+				     plugin);
+	return role ? role->name : "none";
+}
+
+static void compare(struct rg_pool *pool, struct rg_list *differences, const char *what,
+		    const char *expected, const char *actual)
+{
+	if (expected && !rg_text_is(actual, expected))
+		rg_list_add(pool, differences,
+			    rg_pool_format(pool, "expected the %s %s, got %s", what, expected,
+					   actual ? actual : "none"));
+}
+
+struct rg_list rg_case_judge(struct rg_pool *pool, const struct rg_case *test,
+			     const struct rg_decision *decision)
+{
+	const char *origin = rg_facts_one(&decision->facts, "job.origin");
+	struct rg_list differences = { 0 };
+
+	/* A fork cannot push, so such a case would test another job than it says. */
+	if (origin)
+		compare(pool, &differences, "origin", test->words[RG_CASE_ORIGIN], origin);
+	compare(pool, &differences, "decision", test->result, rg_decision_result(decision));
+	if (differences.count > 0)
+		return differences;
+	compare(pool, &differences, "role", test->tier, rg_decision_role(decision));
+	for (size_t i = 0; i < test->roles.count; i++)
+		compare(pool, &differences, "role", test->roles.at[i].value,
+			role_given(decision, rg_text_lower(pool, test->roles.at[i].key)));
+	for (size_t i = 0; i < test->because.count; i++)
+		if (!is_mentioned(decision, test->because.at[i]))
+			rg_list_add(pool, &differences,
+				    rg_pool_format(pool, "nothing in the answer says \"%s\"",
+						   test->because.at[i]));
+	return differences;
+}
