@@ -124,12 +124,13 @@ static void explain_exposure(const struct matcher *matcher, const struct rg_rule
 			     enum rg_weight weight)
 {
 	const struct rg_facts *facts = matcher->question->facts;
+	const char *basis = rg_facts_one(facts, "job.origin_basis");
 	const char *origin = rg_facts_one(facts, "job.origin");
 
 	rg_report_add(matcher->report, weight, rule->spot, "secrets",
 		      "are within this job's reach and its origin is %s, so a rule must name its "
-		      "origin, event and workflow, without *",
-		      origin ? origin : "not set");
+		      "origin, event and workflow, without *%s%s",
+		      origin ? origin : "not set", basis ? "; " : "", basis ? basis : "");
 	if (rg_text_is(rg_facts_one(facts, "job.secrets"), "repository-setting"))
 		rg_report_add(matcher->report, weight, rule->spot, "secrets",
 			      "may be sent to forks by a private repository; if %s does not, "

@@ -12,6 +12,7 @@ from support.gate import Gate
 from support.github import GitHub
 from support.pipeline import Pipeline
 from support.server import Server
+from support.vault import Vault
 
 os.umask(0o022)
 
@@ -92,3 +93,10 @@ def providers(gate, product):
 @pytest.fixture
 def pipeline(gate, product):
     return Pipeline(gate, product)
+
+
+@pytest.fixture
+def vault(gate):
+    needs.tool("vault")
+    with Vault(gate.environment) as server:
+        yield server

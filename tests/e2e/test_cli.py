@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-PLUGINS = ["approval", "aws", "changes", "conftest", "github-review", "github", "log", "oidc"]
+PLUGINS = "approval aws azure changes conftest gcp github-review github gitlab log oidc vault".split()
 
 
 @pytest.mark.parametrize(

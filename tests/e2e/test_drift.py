@@ -8,7 +8,6 @@ import pytest
 from support import needs, plans
 from support.pipeline import PLAN, SEAL, newest, only_terraform
 from support.plans import change, field
-from support.vault import Vault
 
 MOUNTS = """
 variable "ttl" { default = 100 }
@@ -59,13 +58,11 @@ def deploy(pipeline):
 
 
 @pytest.fixture
-def vault(gate, pipeline, providers):
-    needs.tool("vault")
-    with Vault(gate.environment) as server:
-        gate.environment.update(server.variables)
-        pipeline.write({"main.tf": MOUNTS % pipeline.put(gate.folder / "read", "one")})
-        deploy(pipeline)
-        yield server
+def vault(gate, pipeline, providers, vault):
+    gate.environment.update(vault.variables)
+    pipeline.write({"main.tf": MOUNTS % pipeline.put(gate.folder / "read", "one")})
+    deploy(pipeline)
+    return vault
 
 
 @newest

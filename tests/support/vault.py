@@ -1,12 +1,14 @@
-"""A real Vault dev server, as something that can be changed behind Terraform's back."""
+"""A real Vault dev server."""
 
 import json
 import secrets
 import subprocess
 import time
+import urllib.error
 import urllib.request
 
 from .server import free_address
+from .tokens import key
 
 
 class Vault:
@@ -27,7 +29,21 @@ class Vault:
             {"X-Vault-Token": self.variables["VAULT_TOKEN"]},
             method=method,
         )
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return json.loads(reply.read() or "null")
+
+    def trust(self, issuer, mount="jwt"):
+        """Enables the JWT method, for the tokens that the stand-ins sign."""
+        keys = [key().public_pem().decode()]
+        self.call("POST", f"sys/auth/{mount}", type="jwt")
+        self.call("POST", f"auth/{mount}/config", bound_issuer=issuer, jwt_validation_pubkeys=keys)
+
+    def admits(self, role, token):
+        try:
+            return bool(self.call("POST", "auth/jwt/login", role=role, jwt=token)["auth"])
+        except urllib.error.HTTPError as error:
+            assert error.code == 400 and b"error validating" in error.read()
+            return False
 
     def __enter__(self):
         deadline = time.monotonic() + 60

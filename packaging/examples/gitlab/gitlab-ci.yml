@@ -28,7 +28,7 @@ validate:
 .with-role:
   id_tokens:
     RUNNERGATE_TOKEN: { aud: runnergate }
-    AWS_TOKEN: { aud: sts.amazonaws.com }
+    AWS_ID_TOKEN: { aud: sts.amazonaws.com }
 
 preview:
   extends: .with-role

@@ -1,0 +1,170 @@
+"""`runnergate test`."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import gitlab, needs, plans
+from support.gate import RULES, line_of
+
+
+def case(*lines, name="x"):
+    return f'case "{name}" {{\n' + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+
+PLAN = ("action plan", "target prod")
+APPLY = ("action apply", "target prod")
+START = ("action start", "repository acme/network")
+
+
+def run(gate, *cases, **more):
+    (gate.folder / "a.cases").write_text("".join(cases))
+    return gate.run("test", "a.cases", cwd=gate.folder, **more)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (*PLAN, "expect allow plan", "role lender planner"),
+        (*PLAN, "branch topic", "expect deny", 'because the rule needs'),
+        (*PLAN, "tag main", "expect deny", 'because "is a tag"'),
+        (*PLAN, "event pull_request", "head-branch x", "expect allow"),
+        (*PLAN, "event pull_request", "base-branch dev", "expect deny", "because base-branch"),
+        (*PLAN, "origin fork", "expect deny", "because origin"),
+        (*PLAN, "origin unknown", "token yes", "expect deny", "because deleted"),
+        (*PLAN, "event workflow_run", "origin fork", "expect deny"),
+        (*PLAN, "event issue_comment", "origin unknown", "expect deny"),
+        (*PLAN, "token no", "expect deny", "because id-token"),
+        (*PLAN, "repository-id 7", "expect deny", 'because "changed hands"'),
+        (*PLAN, "owner-id 7", "expect deny", 'because "changed hands"'),
+        (*PLAN, "claim ref refs/heads/x", "expect deny"),
+        (*APPLY, "environment PROD", "expect allow apply", "role lender applier"),
+        (*APPLY, "expect deny", "because environment"),
+        (*START, "origin fork", "private no", "expect allow"),
+        (*START, "origin fork", "expect deny", "because fork-secrets"),
+        (*START, "origin fork", "event pull_request_target", "private no", "expect deny"),
+        ("action start", "repository evil/x", "expect deny", "because declared"),
+    ],
+)
+def test_case_that_holds(gate, lines):
+    done = run(gate, case(*lines))
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert done.stdout.startswith("TAP version 13\n1..1\nok 1 - x\n")
+    assert not gate.records() and not gate.github.requests
+
+
+@pytest.mark.parametrize(
+    "lines, message",
+    [
+        ((*APPLY, "expect allow"), "expected the decision allow, got deny"),
+        ((*PLAN, "expect deny"), "expected the decision deny, got allow"),
+        ((*PLAN, "expect allow apply"), "expected the role apply, got plan"),
+        ((*PLAN, "expect allow", "role lender applier"), "expected the role applier, got planner"),
+        ((*APPLY, "expect deny", "because actor"), 'nothing in the answer says "actor"'),
+        ((*APPLY, "event push", "origin fork", "expect deny"), "origin fork, got same-repo"),
+        ((*APPLY, "base-branch main", "expect deny"), "only a pull request has a base-branch"),
+        ((*APPLY, "plan absent", "expect deny"), "absent: No such file"),
+        ((*APPLY, "repository-id x", "expect deny"), "needs a number"),
+    ],
+)
+def test_case_that_fails(gate, lines, message):
+    done = run(gate, case(*PLAN, "expect allow"), case(*lines))
+    assert done.returncode == 1 and "\nnot ok 2 - x\n# a.cases:6: " in done.stdout
+    assert message in done.stdout and done.stdout.endswith("# 1 passed, 1 failed\n")
+
+
+def test_rules_that_no_case_exercised(gate):
+    gate.write("rules.d/twin.rules", "allow plan on prod {\nevent push\n}\n")
+    said = run(gate, case(*PLAN, "expect allow"), case(*APPLY, "expect deny")).stdout
+    unused = [line.split()[-1] for line in said.splitlines() if "no case exercises" in line]
+    heads = ["allow start", "allow plan on prod {\n    event        pull", "allow apply"]
+    assert unused == [f"rules:{line_of(RULES, head)}" for head in heads]
+
+
+def test_plugins_take_part_with_the_cases_clock_variables_and_plan(gate):
+    gate.stack(
+        gate.probe("authorize", options="variable=TICKET variable=MINE"),
+        "review required changes protect=aws_db_instance.*",
+    )
+    (gate.folder / "drop.tfplan").write_bytes(plans.plan(plans.change("aws_db_instance.main")))
+    job = (*APPLY, "environment prod", "at 2026-12-25T10:00:00Z", "variable TICKET CHG-1")
+    done = run(
+        gate,
+        case(*job, "expect allow", "because TICKET=CHG-1", "because MINE=(null)"),
+        case(*job, "plan drop.tfplan", "expect deny", "because protected"),
+        env={"MINE": "x"},
+    )
+    assert done.returncode == 0, done.stdout
+    gate.stack(gate.probe("authorize", options="do=crash"))
+    assert run(gate, case(*PLAN, "expect error")).returncode == 0
+    assert run(gate, case(*PLAN, "expect deny")).returncode == 1
+
+
+def test_gitlab_jobs(gate):
+    gitlab.configure(gate, f"issue required {gate.plugin('lender')}")
+    mine = "allow plan on prod {\nevent merge_request_event\nworkflow acme/network//.gitlab-ci.yml@*\n}"
+    gate.write("rules.d/gitlab.rules", mine)
+    done = run(
+        gate,
+        case(*PLAN, "event merge_request_event", "head-branch x", "expect allow"),
+        case(*PLAN, "origin fork", "branch main", "expect deny", "because fork"),
+        case(*PLAN, "origin unknown", "expect deny", "because job_project_id"),
+        case(*APPLY, "environment prod", "expect allow"),
+        case(*APPLY, "environment prod", "tag main", "expect deny"),
+        case(*START, "token no", "expect deny", "because id_tokens"),
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_tap_harness_counts_as_it_does(gate):
+    run(gate, case(*PLAN, "expect deny", name="sly \\ # TODO"), case(*PLAN, "expect allow"))
+    command = [needs.tool("prove"), "--ignore-exit", "-e", " ".join(gate.command("test")), "a.cases"]
+    done = subprocess.run(command, cwd=gate.folder, capture_output=True, text=True)
+    assert "Tests: 2 Failed: 1" in done.stdout and "Parse errors" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("# nothing\n", "a.cases: this file has no case"),
+        (case(*PLAN), "a.cases:1: a case needs an action and an expect line"),
+        (case("action plan", "target prd", "expect deny"), 'did you mean "prod"?'),
+        (case("action plan", "target p*", "expect deny"), "no target matches"),
+        (case("action plan", "expect deny"), "needs a target"),
+        (case("action start", "expect deny"), "needs a repository"),
+        (case("action start", "repository x", "expect deny"), "is not a repository"),
+        (case(*PLAN, "expect denied"), 'a.cases:4: expect does not take "denied"'),
+        (case(*PLAN, "expect deny plan"), "write `expect allow [plan|apply]`"),
+        (case(*PLAN, "expect deny", "expect allow"), "expect is given twice"),
+        (case(*PLAN, "expect deny", "branch a b"), "one branch"),
+        (case(*PLAN, "expect deny", "branch a", "tag b"), "both a branch and a tag"),
+        (case(*PLAN, "expect deny", "brnch a"), 'did you mean "branch"?'),
+        (case(*PLAN, "expect deny", "at noon"), "at needs"),
+        (case(*PLAN, "expect deny", "token maybe"), "token needs yes or no"),
+        (case(*PLAN, "expect deny", "claim x"), "write `claim NAME VALUE...`"),
+        (case(*PLAN, "expect deny", "variable x"), "write `variable NAME VALUE`"),
+        (case(*START, "expect deny", "plan x"), "goes with the action plan or apply"),
+        (case(*PLAN, "expect deny")[:-2] + case(*PLAN, "expect deny"), "never closed"),
+        (case(*PLAN, "expect deny", name=""), "what it shows"),
+    ],
+)
+def test_bad_cases_run_nothing(gate, text, message):
+    done = run(gate, text)
+    assert done.returncode == 78 and done.stdout.startswith("Bail out!") and message in done.stderr
+
+
+def test_bad_usage_and_configuration(gate):
+    assert gate.run("test").returncode == 64
+    assert "absent: No such file" in gate.run("test", "absent").stderr
+    gate.write("rules", "nonsense")
+    assert run(gate, case(*PLAN, "expect deny")).returncode == 78
+
+
+@pytest.mark.parametrize("platform", ["github", "gitlab"])
+def test_examples_pass_their_own_cases(gate, platform):
+    shutil.copytree(needs.ROOT / "packaging/examples" / platform, gate.config, dirs_exist_ok=True)
+    gate.write("seal.pub", gate.github.signer.public_pem())
+    assert gate.run("check").stderr == ""
+    done = gate.run("test", gate.config / "rules.cases")
+    assert done.returncode == 0 and "no case" not in done.stdout, done.stdout + done.stderr

@@ -1,0 +1,204 @@
+"""What export prints. test_export_property.py holds it against the clouds."""
+
+import json
+import shutil
+
+import pytest
+
+from support import iam, needs
+from support.gate import PINS, line_of
+from support.github import Job
+
+ISSUER = "https://token.actions.githubusercontent.com"
+KEY = "token.actions.githubusercontent.com:"
+ARN = "arn:aws:iam::222222222222:role/"
+WORKFLOW = "acme/pipelines/.github/workflows/apply.yml@refs/heads/main"
+
+
+def target(name, repository="acme/network", plan="plan", apply="apply", cloud=f"aws {ARN}"):
+    lines = [f"repository {repository}", "backend local"]
+    lines += [f"plan-role {cloud}{plan}", f"apply-role {cloud}{apply}"]
+    return f"target {name} {{\n" + "\n".join(lines) + "\n}\n"
+
+
+def rule(action="apply", on="prod", **lines):
+    lines = {"event": "push", "branch": "main", "environment": "prod", **lines}
+    body = "".join(f"{name} {value}\n" for name, value in lines.items() if value)
+    return f"allow {action} on {on} {{\n{body}}}\n"
+
+
+@pytest.fixture(autouse=True)
+def stack(gate):
+    gate.write(
+        "stack",
+        f"authenticate required oidc issuer={ISSUER} audience=runnergate jwks=keys.json\n"
+        "identify required github\nissue required aws\n"
+        "issue required vault address=https://vault.example mount=ci/github/\n",
+    )
+
+
+def export(gate, rules, *arguments, cloud="aws"):
+    gate.write("rules", PINS + rules)
+    done = gate.run("export", cloud, *arguments)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def admits(policy, job, audience="sts.amazonaws.com"):
+    return iam.admits(iam.accept(policy), {**job.claims, "iss": ISSUER, "aud": audience})
+
+
+def test_example(gate):
+    shutil.copy(needs.ROOT / "packaging/examples/rules", gate.config)
+    rules = (gate.config / "rules").read_text()
+    done = gate.run("export", "aws")
+    document = json.loads(done.stdout)
+    assert (document["version"], document["cloud"], document["issuer"]) == (1, "aws", ISSUER)
+    role = document["roles"][ARN + "network-apply"]
+    assert (role["kind"], role["targets"], role["lifetime"]) == ("apply", ["prod"], 7200)
+    assert role["trust"]["Statement"] == [
+        {
+            "Effect": "Allow",
+            "Principal": {"Federated": f"arn:aws:iam::222222222222:oidc-provider/{KEY[:-1]}"},
+            "Action": "sts:AssumeRoleWithWebIdentity",
+            "Condition": {
+                "StringEquals": {
+                    KEY + "aud": "sts.amazonaws.com",
+                    KEY + "repository_id": "812345671",
+                    KEY + "repository_owner_id": "4471",
+                    KEY + "ref": "refs/heads/main",
+                    KEY + "job_workflow_ref": WORKFLOW,
+                },
+                "StringEqualsIgnoreCase": {KEY + "environment": "prod"},
+            },
+        }
+    ]
+    place = f"rules:{line_of(rules, 'allow apply')}"
+    assert {(gap["rule"], gap["condition"]) for gap in role["gaps"]} == {
+        (place, "event"),
+        (place, "origin"),
+    }
+    assert "event: AWS has no key for event_name, so other events get the role" in done.stderr
+    (statement,) = document["roles"][ARN + "network-plan"]["trust"]["Statement"]
+    assert statement["Condition"]["StringLike"][KEY + "ref"] == ["refs/pull/*", "refs/heads/main"]
+    alone = gate.run("export", "aws", "--role", ARN + "network-apply").stdout
+    assert json.loads(alone) == role["trust"]
+
+
+def test_plan_role_admits_the_apply_jobs_init(gate):
+    policy = export(gate, target("prod") + rule(), "--role", ARN + "plan")
+    assert admits(policy, Job(environment="Prod")) and not admits(policy, Job())
+
+
+def test_one_targets_role_keeps_the_ways_of_the_others(gate):
+    rules = target("dev", apply="dev") + target("prod") + rule() + rule("plan", "dev", branch="x")
+    roles = export(gate, rules, "--target", "prod")["roles"]
+    assert list(roles) == [ARN + "plan", ARN + "apply"]
+    assert roles[ARN + "plan"]["targets"] == ["dev", "prod"]
+    assert admits(roles[ARN + "plan"]["trust"], Job(ref="refs/heads/x", environment="prod"))
+
+
+def test_repositories_and_audiences_stay_with_their_own_rules(gate):
+    rules = "repository acme/dns id 2\n" + target("prod") + rule()
+    rules += target("dns", "acme/dns", apply="apply audience=x*") + rule(on="*", repository="acme/d*")
+    policy = export(gate, rules, "--role", ARN + "apply")
+    dns = Job(repository="acme/dns", repository_id="2", environment="prod")
+    assert admits(policy, dns, "x*") and not admits(policy, dns, "xy") and not admits(policy, dns)
+    assert not admits(policy, Job(environment="prod"), "x*")
+
+
+def test_role_without_a_rule_admits_nobody(gate, vault):
+    policy = export(gate, target("prod") + rule("plan"), "--role", ARN + "apply")
+    assert not admits(policy, Job(environment="prod"))
+    vault.trust(gate.github.url)
+    role = export(gate, target("prod", cloud="vault "), "--role=apply", cloud="vault")
+    vault.call("POST", "auth/jwt/role/apply", **role)
+    assert not vault.admits("apply", gate.github.mint(Job(environment="prod"), "vault"))
+
+
+@pytest.mark.parametrize("cloud", [f"aws {ARN}", "vault "])
+@pytest.mark.parametrize(
+    "lines", [{"environment": "any"}, {"environment": "*"}, {"environment": "any", "workflow": "*"}]
+)
+def test_apply_rule_needs_an_environment_or_a_workflow(gate, cloud, lines):
+    rules = PINS + target("prod", cloud=cloud) + rule() + rule(**lines)
+    gate.write("rules", rules)
+    done = gate.run("export", cloud.split()[0])
+    assert (done.returncode, done.stdout) == (78, "")
+    assert "neither an environment nor a workflow" in done.stderr
+    plan = cloud.partition(" ")[2] + "plan"
+    assert gate.run("export", cloud.split()[0], "--role", plan).returncode == 0
+    gate.write("rules", PINS + target("prod", cloud=cloud) + rule(environment="any", workflow="x"))
+    assert gate.run("export", cloud.split()[0]).returncode == 0
+
+
+def test_plan_rule_cannot_open_an_apply_role(gate):
+    rules = target("prod") + target("dev", plan="apply", apply="x") + rule()
+    gate.write("rules", PINS + rules + rule("plan", "dev", environment=None))
+    assert "neither an environment nor a workflow" in gate.run("export", "aws").stderr
+
+
+def test_vault_role(gate):
+    rules = target("prod", cloud="vault ", apply="apply lifetime=3h policy=a policy=b")
+    rules += rule(event="PUSH issue_comment", workflow=WORKFLOW, claim="runner_id 7")
+    role = export(gate, rules, cloud="vault")["roles"]["apply"]
+    assert role["path"] == "auth/ci/github/role/apply"
+    assert role["trust"] == {
+        "role_type": "jwt",
+        "user_claim": "repository_id",
+        "bound_audiences": ["vault"],
+        "bound_claims_type": "glob",
+        "bound_claims": {
+            "repository_id": ["812345671"],
+            "repository_owner_id": ["4471"],
+            "event_name": ["push"],
+            "ref": ["refs/heads/main"],
+            "base_ref": [""],
+            "environment": ["prod"],
+            "job_workflow_ref": [WORKFLOW],
+        },
+        "token_policies": ["a", "b"],
+        "token_ttl": 10800,
+        "token_max_ttl": 10800,
+    }
+    assert [gap["condition"] for gap in role["gaps"]] == ["claim runner_id"]
+    assert any("letter case counts in environment" in text for text in role["cautions"])
+
+
+def test_second_line_on_one_claim_is_a_gap_unless_it_adds_nothing(gate):
+    def gaps(value):
+        rules = target("prod", cloud="vault ") + rule(branch="re*", claim=f"ref {value}")
+        return [g["condition"] for g in export(gate, rules, cloud="vault")["roles"]["apply"]["gaps"]]
+
+    assert (gaps("refs/*"), gaps("refs/heads/release")) == ([], ["claim ref"])
+
+
+def test_policy_that_iam_has_no_room_for(gate):
+    rules = target("prod") + "".join(rule(branch=f"b{number}") for number in range(8))
+    assert "2,048 characters" in export(gate, rules)["roles"][ARN + "apply"]["cautions"][-1]
+    gate.write("rules", PINS + target("prod") + rule() * 1001)
+    done = gate.run("export", "aws")
+    assert done.returncode == 78 and "more than 1,000 rules" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ("", "aws or vault"),
+        ("gcp", "aws or vault"),
+        ("aws --target prd", 'did you mean "prod"?'),
+        ("aws --role x", "has no aws role named x"),
+        ("vault --target prod", "prod has no vault role"),
+    ],
+)
+def test_bad_usage(gate, arguments, message):
+    gate.write("rules", PINS + target("prod") + rule())
+    done = gate.run("export", *arguments.split())
+    assert (done.returncode, done.stdout) == (64, "") and message in done.stderr
+
+
+def test_needs_a_platform_that_it_knows(gate):
+    gate.write("stack", gate.probe("identify"))
+    gate.write("rules", PINS)
+    done = gate.run("export", "aws")
+    assert done.returncode == 78 and "either github or gitlab" in done.stderr
