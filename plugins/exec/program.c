@@ -1,0 +1,183 @@
+#include "plugins/exec/program.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "loader/base/text.h"
+
+#define MAX_HEAD 256 /* as much of a #! line as Linux reads */
+
+/* Without HOME, Python and others look it up, and load code that the job's user put there. */
+static const struct rg_pair defaults[] = {
+	{ "PATH", "/usr/bin:/bin" },
+	{ "HOME", "/nonexistent" },
+	{ "LANG", "C.UTF-8" },
+};
+
+/* Returns NULL, or what is wrong with an env= option. */
+static const char *read_environment(struct rg_call *call, struct rg_pool *pool,
+				    struct rg_pairs *environment)
+{
+	const char *text;
+	struct rg_pair pair;
+
+	for (size_t i = 0; (text = call->option(call, "env", i)); i++) {
+		if (!rg_pair_parse(pool, text, &pair) ||
+		    !rg_text_made_of(pair.key, RG_ALPHANUMERIC "_"))
+			return "env= needs NAME=VALUE; to pass on one of the job's, use variable=";
+		if (rg_pairs_get(environment, pair.key))
+			return rg_pool_format(pool, "env= sets %s twice; keep one", pair.key);
+		rg_pairs_add(pool, environment, pair.key, pair.value);
+	}
+	for (size_t i = 0; i < RG_COUNT(defaults); i++)
+		if (!rg_pairs_get(environment, defaults[i].key))
+			rg_pairs_add(pool, environment, defaults[i].key, defaults[i].value);
+	return NULL;
+}
+
+struct rg_spawn rg_program_describe(struct rg_call *call, struct rg_pool *pool)
+{
+	struct rg_pairs environment = { 0 };
+	struct rg_list argv = { 0 };
+
+	read_environment(call, pool, &environment);
+	rg_list_add(pool, &argv, call->option(call, "program", 0));
+	for (size_t i = 0; call->option(call, "argument", i); i++)
+		rg_list_add(pool, &argv, call->option(call, "argument", i));
+	return (struct rg_spawn){ .argv = argv.at,
+				  .environment = rg_pairs_spell(pool, &environment).at,
+				  .folder = call->path(call, ".") };
+}
+
+static bool is_file(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static const char *check_executable(struct rg_call *call, struct rg_pool *pool, const char *path)
+{
+	const char *problem = call->check_trusted(call, path);
+
+	if (problem)
+		return problem;
+	if (!is_file(path))
+		return rg_pool_format(pool, "%s is not a regular file", path);
+	if (access(path, X_OK) != 0)
+		return rg_pool_format(pool, "%s is not executable; run chmod a+rx on it", path);
+	return NULL;
+}
+
+static const char *check_on_path(struct rg_call *call, struct rg_pool *pool,
+				 const struct rg_list *folders, const char *name)
+{
+	if (strchr(name, '/'))
+		return check_executable(call, pool, call->path(call, name));
+	for (size_t i = 0; i < folders->count; i++) {
+		const char *path = rg_pool_format(pool, "%s/%s", folders->at[i], name);
+
+		if (is_file(path) && access(path, X_OK) == 0)
+			return check_executable(call, pool, path);
+	}
+	return rg_pool_format(pool, "\"%s\" is not in %s; give its full path, or set env=PATH=...",
+			      name, rg_list_join(pool, folders, ":"));
+}
+
+/* `line` follows the "#!". Linux splits it once, so what follows the interpreter is one word. */
+static const char *check_interpreter(struct rg_call *call, struct rg_pool *pool,
+				     const struct rg_list *folders, const char *line)
+{
+	const char *words = rg_text_trim(pool, line);
+	const char *interpreter = rg_pool_copy(pool, words, strcspn(words, RG_BLANKS));
+	const char *argument = rg_text_trim(pool, words + strlen(interpreter));
+	const char *problem;
+
+	if (strchr(line, '\r'))
+		return "it ends in a carriage return; save the file with Unix line ends";
+	if (*interpreter != '/')
+		return "it needs an absolute path";
+	problem = check_executable(call, pool, interpreter);
+	if (problem || !rg_text_before(pool, interpreter, "/env"))
+		return problem;
+	if (rg_text_after(argument, "-S")) {
+		argument = rg_text_trim(pool, rg_text_after(argument, "-S"));
+		argument = rg_pool_copy(pool, argument, strcspn(argument, RG_BLANKS));
+	}
+	return check_on_path(call, pool, folders, argument);
+}
+
+/* The interpreter decides as much as the script does, so it has to be trusted too. */
+static const char *check_format(struct rg_call *call, struct rg_pool *pool,
+				const struct rg_list *folders, const char *path)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char head[MAX_HEAD + 1] = "";
+	const int error = fd < 0 || read(fd, head, MAX_HEAD) < 0 ? errno : 0;
+	const char *problem;
+
+	if (fd >= 0)
+		close(fd);
+	if (error != 0)
+		return rg_file_failure(pool, path, error).problem;
+	if (rg_text_after(head, ELFMAG))
+		return NULL;
+	if (!rg_text_after(head, "#!"))
+		return rg_pool_format(pool,
+				      "%s is no binary, and its first two bytes are not #!; start "
+				      "it with a line such as #!/usr/bin/python3",
+				      path);
+	head[strcspn(head, "\n")] = '\0';
+	problem = check_interpreter(call, pool, folders, head + 2);
+	return problem ? rg_pool_format(pool, "the #! line of %s: %s", path, problem) : NULL;
+}
+
+static const char *check_folders(struct rg_call *call, struct rg_pool *pool,
+				 const struct rg_list *folders)
+{
+	for (size_t i = 0; i < folders->count; i++) {
+		const char *problem = *folders->at[i] == '/'
+					      ? call->check_trusted(call, folders->at[i])
+					      : "each folder needs an absolute path";
+
+		if (problem)
+			return rg_pool_format(pool, "the program's PATH: %s", problem);
+	}
+	return NULL;
+}
+
+/* Only a warning: such a file may be a script or a policy, but it may as well be a log. */
+static void check_arguments(struct rg_call *call)
+{
+	const char *argument;
+
+	for (size_t i = 0; (argument = call->option(call, "argument", i)); i++) {
+		const char *path = call->path(call, argument);
+		const char *problem = is_file(path) ? call->check_trusted(call, path) : NULL;
+
+		if (problem)
+			call->say(call, RG_PASS,
+				  "an argument names a file that a job may change: %s", problem);
+	}
+}
+
+const char *rg_program_check(struct rg_call *call, struct rg_pool *pool)
+{
+	const char *path = call->option(call, "program", 0);
+	struct rg_pairs environment = { 0 };
+	struct rg_list folders = { 0 };
+	const char *problem = read_environment(call, pool, &environment);
+
+	if (problem)
+		return problem;
+	check_arguments(call);
+	rg_list_split(pool, &folders, rg_pairs_get(&environment, "PATH"), ':');
+	problem = check_folders(call, pool, &folders);
+	if (!problem)
+		problem = check_executable(call, pool, path);
+	return problem ? problem : check_format(call, pool, &folders, path);
+}

@@ -1,0 +1,14 @@
+/* How a program is started, and what can be known to go wrong before any job runs it. */
+#ifndef RG_EXEC_PROGRAM_H
+#define RG_EXEC_PROGRAM_H
+
+#include <runnergate/plugin.h>
+
+#include "loader/base/spawn.h"
+
+/* Its arguments, its environment and its folder. */
+RG_MUST_USE struct rg_spawn rg_program_describe(struct rg_call *call, struct rg_pool *pool);
+/* NULL, or why it would not start or cannot be trusted. May give warnings. */
+RG_MUST_USE const char *rg_program_check(struct rg_call *call, struct rg_pool *pool);
+
+#endif
