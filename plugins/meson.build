@@ -21,6 +21,7 @@ bundled = {
   'azure': [files('azure/azure.c'), []],
   'changes': [files('changes/changes.c'), []],
   'conftest': [files('conftest/conftest.c'), []],
+  'exec': [files('exec/exec.c', 'exec/input.c', 'exec/program.c', 'exec/reply.c'), []],
   'gcp': [files('gcp/gcp.c'), []],
   'github': [files('github/github.c', 'github/origin.c'), []],
   'github-review': [files('github-review/github-review.c'), []],
