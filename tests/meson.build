@@ -33,3 +33,11 @@ foreach name : ['probe', 'quitter', 'future', 'lender', 'not-actor']
     include_directories: include_directories('../loader/include'),
   )
 endforeach
+
+# As if it had been built once, at the first release, and never again.
+shared_module(
+  'veteran',
+  'abi/veteran.c',
+  name_prefix: '',
+  include_directories: include_directories('abi/level-1'),
+)
