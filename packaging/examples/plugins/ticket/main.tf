@@ -1,0 +1,2 @@
+# Gives the cases a plan. It needs no provider.
+resource "terraform_data" "example" {}
