@@ -25,10 +25,20 @@ foreach name, extra : units
 endforeach
 
 # Like anyone's plugins, these see the public header alone.
-foreach name : ['probe', 'quitter', 'future', 'lender', 'not-actor']
+foreach name : ['probe', 'quitter', 'future', 'lender', 'not-actor', 'census']
   shared_module(
     name,
     'plugins' / name + '.c',
+    name_prefix: '',
+    include_directories: include_directories('../loader/include'),
+  )
+endforeach
+
+# Here too, so that the sanitizers and the linters reach them.
+foreach name : ['freeze', 'ticket']
+  shared_module(
+    name,
+    '../packaging/examples/plugins' / name / name + '.c',
     name_prefix: '',
     include_directories: include_directories('../loader/include'),
   )

@@ -1,0 +1,288 @@
+"""What a plugin's author gets: the guide, the examples and the reference."""
+
+import collections
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from abi.header import CURRENT, Header
+from support import needs, plans
+from support.github import Job, pull_request
+from support.pipeline import MAIN, SCRIPTED, SEAL, only_terraform
+from support.server import HANG, RESET, Server
+
+EXAMPLES = needs.ROOT / "packaging/examples/plugins"
+PAGE = needs.ROOT / "docs/man/runnergate-plugin.3"
+MANUAL = PAGE.read_text().replace("\\&", "")
+PHASES = "authenticate identify authorize approve review issue audit".split()
+STRICT = "-std=c99 -O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Werror"
+
+Fact = collections.namedtuple("Fact", "type phase source withheld")
+
+
+@pytest.fixture
+def installed(gate, build):
+    """Installs into the test's folder, where the gate's PATH and pkg-config then find it."""
+    stage = gate.folder / "stage"
+    command = ["meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", stage]
+    subprocess.run(command, check=True)
+    (pc,) = stage.glob("**/runnergate.pc")
+    pc.write_text(re.sub(r"^(\w+)=/", rf"\1={stage}/", pc.read_text(), flags=re.M))
+    (plugins,) = stage.glob("**/lib*/**/runnergate/plugins")
+    gate.home = plugins.parent
+    gate.environment["PKG_CONFIG_LIBDIR"] = str(pc.parent)
+    gate.environment["PATH"] = f"{gate.home}:{gate.environment['PATH']}"
+    assert run(gate, "pkg-config", "--variable=plugindir", "runnergate") == f"{plugins}\n"
+    return plugins
+
+
+def run(gate, *command, status=0, cwd=None):
+    done = subprocess.run(
+        command,
+        cwd=cwd or gate.folder,
+        env=gate.environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def test_the_guide_works_as_printed(gate, installed):
+    guide = (needs.ROOT / "docs/plugins.md").read_text()
+    # The gate's configuration stands in for the machine's, so nothing here needs root.
+    script = [
+        'sudo() { "$@"; }',
+        'runnergate() { [ "$1" = --config ] || set -- --config "$ETC" "$@"; env runnergate "$@"; }',
+    ]
+    gate.environment["ETC"] = str(gate.config)
+    expected = []
+    blocks = re.findall(r"(?:this as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", guide, re.M | re.S)
+    for name, language, text in blocks:
+        if name:
+            script.append(f"cat >{name} <<'END'\n{text}END")
+        elif language == "text":
+            expected.append(text)
+        else:
+            assert language == "sh"
+            text = re.sub(r"(.*)# exits (\d+)", r'got=0; \1 || got=$?; [ "$got" = \2 ]', text)
+            script.append(text.replace("/etc/runnergate", '"$ETC"'))
+    output = run(gate, "sh", "-ec", "\n".join(script))
+    assert [output.count(text) for text in expected] == [1, 2], output
+    answer = gate.decide()
+    assert answer.warnings == ["stack:5: not-actor: octocat may not deploy (not counted)"]
+
+
+@pytest.mark.parametrize("name", ["freeze", "ticket", "owners"])
+def test_an_example_passes_its_own_cases_outside_the_tree(gate, installed, name):
+    copy = shutil.copytree(EXAMPLES / name, gate.folder / name)
+    if (copy / "main.tf").exists():
+        needs.tool("terraform")
+    output = run(gate, needs.tool("make"), "test", f"CFLAGS={STRICT}", cwd=copy)
+    cases = (copy / f"{name}.cases").read_text().count('case "')
+    assert len(re.findall(r"^ok ", output, re.M)) == cases > 0
+    if (copy / f"{name}.c").exists():
+        run(gate, "make", "install", cwd=copy)
+        assert gate.run("plugins", name).stdout.startswith(name)
+        needed = re.findall(r"NEEDED +(\S+)", run(gate, "objdump", "-p", installed / f"{name}.so"))
+        assert needed == ["libc.so.6"]
+    run(gate, "make", "clean", cwd=copy)
+    assert {path.name for path in copy.iterdir()} == {p.name for p in (EXAMPLES / name).iterdir()}
+
+
+@pytest.mark.parametrize(
+    "moment, action, status",
+    [
+        ("2026-12-23T23:59:59Z", "apply", 0),
+        ("2026-12-24T00:00:00Z", "apply", 77),
+        ("2027-01-01T23:59:59Z", "direct-apply", 77),
+        ("2027-01-02T00:00:00Z", "apply", 0),
+        ("2026-12-25T00:00:00Z", "plan", 0),
+        ("2026-12-25T00:00:00Z", "start", 0),
+    ],
+)
+def test_freeze(gate, moment, action, status):
+    gate.stack(f"authorize required {gate.plugin('freeze')} from=2026-12-24 through=2027-01-01")
+    arguments = [*gate.describe(MAIN), "--at", moment]
+    assert gate.ask("explain", action, *arguments, env={"TZ": "UTC-14"}).status == status
+
+
+@pytest.mark.parametrize(
+    "day", ["2026-02-29", "2026-13-01", "2026-1-001", "26-12-24", "2026-12-24x", "2027-01-02"]
+)
+def test_freeze_rejects_a_first_day_that_is_none_or_too_late(gate, day):
+    gate.stack(f"authorize required {gate.plugin('freeze')} from={day} through=2027-01-01")
+    answer = gate.decide()
+    assert answer.status == 78 and "through=" in answer.why
+
+
+@pytest.fixture
+def service(gate):
+    with Server() as server:
+        gate.stack(f"authorize required {gate.plugin('ticket')} url={server.url}/s timeout=3s")
+        yield server
+
+
+def with_ticket(gate, ticket, job=MAIN):
+    return gate.decide("apply", job, env={"CHANGE_TICKET": ticket})
+
+
+@pytest.mark.parametrize(
+    "reply, status",
+    [
+        ((200, "open"), 0),
+        ((200, "open\r\n"), 0),
+        ((200, "closed\n"), 77),
+        ((404, "open"), 77),
+        ((200, ""), 75),
+        ((200, "opened by mistake"), 75),
+        ((200, "open\0no"), 75),
+        ((200, "open" + " " * 5000), 75),
+        ((302, "open", {"Location": "/elsewhere"}), 75),
+        ((500, "open"), 75),
+        (RESET, 75),
+        (HANG, 75),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_ticket_passes_only_on_open(gate, service, reply, status):
+    service.answer = lambda request: reply
+    answer = with_ticket(gate, "CHG-1")
+    assert answer.status == status and (status == 0 or "ticket CHG-1" in answer.why)
+
+
+@pytest.mark.parametrize("ticket", ["../x", "a&target=dev#", "%41+ b", "a\r\nHost: x", "%n\u00e9"])
+def test_ticket_keeps_a_jobs_text_as_text(gate, service, ticket):
+    service.answer = lambda request: (404, "")
+    assert with_ticket(gate, ticket).status == 77
+    (request,) = service.requests
+    assert request.path == "/s"
+    assert request.query == {"ticket": ticket, "repository": "acme/network", "target": "prod"}
+
+
+def test_ticket_asks_nothing_without_a_likely_ticket(gate, service):
+    assert "set CHANGE_TICKET" in with_ticket(gate, "").why
+    assert "over 64 bytes" in with_ticket(gate, "x" * 65).why
+    assert gate.decide("plan").status == 0 and not service.requests
+
+
+def test_ticket_never_cuts_a_url_short(gate, service):
+    gate.stack(f"authorize required {gate.plugin('ticket')} url={service.url}/{'x' * 4050}")
+    assert "too long" in with_ticket(gate, "CHG-1").why and not service.requests
+
+
+def test_owners_warns_at_plan_and_names_no_key(gate):
+    gate.write("owners.py", (EXAMPLES / "owners/owners.py").read_text()).chmod(0o755)
+    gate.stack("review required exec program=owners.py argument=aws_iam_*=alice,bob")
+    changes = plans.change('aws_iam_user.a["hunter2"]'), plans.change("aws_vpc.b")
+    (gate.cwd / "p").write_bytes(plans.plan(*changes))
+    answer = gate.ask("explain", "plan", *gate.describe(MAIN), "--plan", "p")
+    (warning,) = answer.warnings
+    assert answer.status == 0 and warning.endswith("a change to aws_iam_user.a[key 1]")
+
+
+def section(heading):
+    return re.search(rf"^\.S[hs] {heading}\n(.*?)^\.S[hs] ", MANUAL, re.M | re.S)[1]
+
+
+def documented_facts():
+    """By name. One that stands for many, as claim.NAME does, ends in its dot."""
+    facts = {}
+    for name, traits in re.findall(r"^\.It Va (\S+)(?: Ns Ar \w+)?(?: Pq (.*))?$", MANUAL, re.M):
+        traits = traits.split(", ")
+        facts[name] = Fact(*traits[:3], traits[3:] == ["withheld"]) if traits[0] else None
+    return facts
+
+
+def entry_for(name, facts):
+    return next((key for key in facts if key[-1] == "." and name.startswith(key)), name)
+
+
+def facts_in_the_code():
+    families = "|".join({name.partition(".")[0] for name in documented_facts()})
+    names = set()
+    folders = [needs.ROOT / name for name in ("loader", "module", "plugins")]
+    for path in (path for folder in folders for path in folder.rglob("*.[ch]")):
+        code = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+        names.update(re.findall(rf'"((?:{families})\.[\w.]*)[%*]?s?"', code))
+        # A new family shows in a call that writes it.
+        writes = r'(?:rg_facts?_(?:set|add)\w*|->set|->add)\([^,]+,[^;"]*"([a-z]+\.[\w.]*)'
+        names.update(re.findall(writes, code))
+    return {name for name in names if not name.startswith("token.actions.")}  # a host
+
+
+def test_the_reference_has_every_fact_that_the_code_names():
+    facts, names = documented_facts(), facts_in_the_code()
+    assert {"job.actor", "plan.count.", "renew.after"} <= names
+    families = {name.partition(".")[0] + "." for name in facts}
+    assert not {entry_for(name, facts) for name in names} - families - set(facts)
+    for fact in filter(None, facts.values()):
+        assert fact.type in ("text", "number", "boolean", "list", "text or list")
+        assert fact.phase in PHASES and f".It Sy {fact.source}\n" in section("FACTS")
+
+
+def test_the_reference_has_every_member_and_constant():
+    header = Header(CURRENT.read_text())
+    for struct, members in header.members.items():
+        entries = re.findall(r"^\.It .*?F[an] (\w+)", section(f"struct {struct}"), re.M)
+        assert entries == members, struct
+    constants = re.findall(r"^\.It Dv (\w+)", MANUAL, re.M)
+    assert set(constants) == {*header.constants, "RG_ABI_LEVEL"}
+    assert f"The header's level, which is {header.level}." in MANUAL
+
+
+def test_the_reference_is_clean_mdoc():
+    done = subprocess.run([needs.tool("mandoc"), "-Tlint", "-Wwarning", PAGE], capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+def observe_a_pipeline(gate, pipeline):
+    """Every fact with the phases that saw it, and the inputs that exec gave a program."""
+    seen, inputs = gate.folder / "seen", gate.folder / "inputs"
+    gate.write("witness", f"#!/bin/sh\ncat >>{inputs}\necho pass\n").chmod(0o755)
+    key = gate.folder / "key"
+    run(gate, needs.tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key)
+    gate.write("signers", f"alice {key.with_suffix('.pub').read_text()}")
+    gate.stack(
+        "approve required approval signers=signers",
+        "audit required exec program=witness",
+        "authorize optional exec program=/bin/false",
+        *(f"{each} required {gate.plugin('census')} file={seen} phase={each}" for each in PHASES),
+    )
+    gate.decide(job=pull_request())
+    gate.decide(job=Job(ref="refs/heads/refused"))
+    gate.decide("start", Job(ref="refs/tags/v1", job_workflow_sha="a" * 40))
+    variables = {"GITHUB_TRIGGERING_ACTOR": "hubot"}
+    pipeline.write({"main.tf": SCRIPTED})
+    pipeline.plan("-refresh=false", env=variables)
+    approval = gate.run("approve", SEAL, "--key", key, "--ticket", "CHG-1").stdout
+    pipeline.apply(env={**variables, "RUNNERGATE_APPROVAL": approval})
+    lines = [line.split(" ", 3) for line in seen.read_text().splitlines()]
+    return lines, [json.loads(line) for line in inputs.read_text().splitlines()]
+
+
+@only_terraform
+def test_the_reference_is_true_of_a_real_pipeline(gate, pipeline):
+    facts = {name: fact for name, fact in documented_facts().items() if fact}
+    lines, inputs = observe_a_pipeline(gate, pipeline)
+    forms = {"text": r"one .*", "number": r"one \d+", "boolean": "one (true|false)"}
+    forms.update({"list": "list .*", "text or list": ".*"})
+    phases = collections.defaultdict(list)
+    for phase, name, shape, value in lines:
+        entry = entry_for(name, facts)
+        assert re.fullmatch(forms[facts[entry].type], f"{shape} {value}"), name
+        if name != "request.target" or phase not in PHASES[:2]:  # `decide` names it
+            phases[entry].append(phase)
+    first = {entry: min(found, key=PHASES.index) for entry, found in phases.items()}
+    # Invocations need a provider that has actions.
+    assert first == {name: facts[name].phase for name in facts.keys() - {"plan.invocations"}}
+
+    audited = {entry for entry, found in phases.items() if "audit" in found}
+    given = {entry_for(name, facts) for each in inputs for name in each["facts"]}
+    assert given == {entry for entry in audited if not facts[entry].withheld}
+    assert set(inputs[0]) == set(re.findall(r"^\.It Cm (\w+)", section("Input"), re.M))
