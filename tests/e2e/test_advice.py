@@ -91,7 +91,9 @@ def test_no_warning(gate, blocks):
 
 def test_plan_from_another_run_or_workflow(gate):
     assert not warnings(gate, target(same="commit"), plan(event="schedule"), apply())
-    (said,) = warnings(gate, target(same="commit", **{"sealed-by": "a"}), plan(workflow="b"), apply())
+    (said,) = warnings(
+        gate, target(same="commit", **{"sealed-by": "a"}), plan(workflow="b"), apply()
+    )
     assert "a workflow that may seal" in said
 
 

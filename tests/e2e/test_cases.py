@@ -27,7 +27,7 @@ def run(gate, *cases, **more):
     "lines",
     [
         (*PLAN, "expect allow plan", "role lender planner"),
-        (*PLAN, "branch topic", "expect deny", 'because the rule needs'),
+        (*PLAN, "branch topic", "expect deny", "because the rule needs"),
         (*PLAN, "tag main", "expect deny", 'because "is a tag"'),
         (*PLAN, "event pull_request", "head-branch x", "expect allow"),
         (*PLAN, "event pull_request", "base-branch dev", "expect deny", "because base-branch"),
@@ -103,8 +103,8 @@ def test_plugins_take_part_with_the_cases_clock_variables_and_plan(gate):
 
 def test_gitlab_jobs(gate):
     gitlab.configure(gate, f"issue required {gate.plugin('lender')}")
-    mine = "allow plan on prod {\nevent merge_request_event\nworkflow acme/network//.gitlab-ci.yml@*\n}"
-    gate.write("rules.d/gitlab.rules", mine)
+    lines = "event merge_request_event\nworkflow acme/network//.gitlab-ci.yml@*"
+    gate.write("rules.d/gitlab.rules", "allow plan on prod {\n%s\n}" % lines)
     done = run(
         gate,
         case(*PLAN, "event merge_request_event", "head-branch x", "expect allow"),
@@ -119,7 +119,13 @@ def test_gitlab_jobs(gate):
 
 def test_a_tap_harness_counts_as_it_does(gate):
     run(gate, case(*PLAN, "expect deny", name="sly \\ # TODO"), case(*PLAN, "expect allow"))
-    command = [needs.tool("prove"), "--ignore-exit", "-e", " ".join(gate.command("test")), "a.cases"]
+    command = [
+        needs.tool("prove"),
+        "--ignore-exit",
+        "-e",
+        " ".join(gate.command("test")),
+        "a.cases",
+    ]
     done = subprocess.run(command, cwd=gate.folder, capture_output=True, text=True)
     assert "Tests: 2 Failed: 1" in done.stdout and "Parse errors" not in done.stdout
 

@@ -80,7 +80,7 @@ def test_show_gets_the_bytes_in_memory_and_no_credentials(gate, pipeline, requir
     pipeline.put(gate.folder / "bin/terraform", script).chmod(0o755)
     pipeline.plan(env={"PATH": f"{gate.folder}/bin:/usr/bin:/bin", "AWS_SECRET_ACCESS_KEY": "x"})
     seen = (gate.folder / "seen").read_text()
-    assert seen.count("/memfd:") == 2
+    assert seen.count("/memfd:") == 1 and "\npipe:" in seen
     assert not [name for name in ("LENDER_", "AWS_", "ACTIONS_") if name in seen]
 
 

@@ -100,7 +100,9 @@ def test_one_targets_role_keeps_the_ways_of_the_others(gate):
 
 def test_repositories_and_audiences_stay_with_their_own_rules(gate):
     rules = "repository acme/dns id 2\n" + target("prod") + rule()
-    rules += target("dns", "acme/dns", apply="apply audience=x*") + rule(on="*", repository="acme/d*")
+    rules += target("dns", "acme/dns", apply="apply audience=x*") + rule(
+        on="*", repository="acme/d*"
+    )
     policy = export(gate, rules, "--role", ARN + "apply")
     dns = Job(repository="acme/dns", repository_id="2", environment="prod")
     assert admits(policy, dns, "x*") and not admits(policy, dns, "xy") and not admits(policy, dns)
@@ -168,7 +170,9 @@ def test_vault_role(gate):
 def test_second_line_on_one_claim_is_a_gap_unless_it_adds_nothing(gate):
     def gaps(value):
         rules = target("prod", cloud="vault ") + rule(branch="re*", claim=f"ref {value}")
-        return [g["condition"] for g in export(gate, rules, cloud="vault")["roles"]["apply"]["gaps"]]
+        return [
+            g["condition"] for g in export(gate, rules, cloud="vault")["roles"]["apply"]["gaps"]
+        ]
 
     assert (gaps("refs/*"), gaps("refs/heads/release")) == ([], ["claim ref"])
 

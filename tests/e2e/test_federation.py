@@ -18,7 +18,9 @@ from support.tokens import claims_of
 
 PROVIDER = "projects/123/locations/global/workloadIdentityPools/ci/providers/github"
 ACCOUNT = "%s@acme.iam.gserviceaccount.com"
-TENANT, PLANNER, APPLIER, SUBSCRIPTION = (f"{n}" * 8 + "-0000-4000-8000-" + "0" * 12 for n in range(4))
+TENANT, PLANNER, APPLIER, SUBSCRIPTION = (
+    f"{n}" * 8 + "-0000-4000-8000-" + "0" * 12 for n in range(4)
+)
 
 
 def use_gcp(gate, options=""):
@@ -128,7 +130,9 @@ def test_azure_settings_have_the_documented_form(gate):
     with Running(gate, env=dict.fromkeys([*names.split(), "ARM_USE_AZUREAD"], "stale")) as run:
         token = run.file("ARM_OIDC_TOKEN_FILE_PATH")
         assert claims_of(token.read_text())["aud"] == "api://AzureADTokenExchange"
-    assert {name: value for name, value in run.env.items() if name[:3] in ("ARM", "AZU", "ACT")} == {
+    assert {
+        name: value for name, value in run.env.items() if name[:3] in ("ARM", "AZU", "ACT")
+    } == {
         "ARM_USE_OIDC": "true",
         "ARM_USE_CLI": "false",
         "ARM_USE_AZUREAD": "stale",

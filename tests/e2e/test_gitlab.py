@@ -44,7 +44,9 @@ def decide(gate, job, action="plan", **variables):
 
 
 def hook(gate, variables, *arguments, **info):
-    return gate.run("hook", "gitlab", *arguments, env=gitlab.executor(gate.folder, variables, **info))
+    return gate.run(
+        "hook", "gitlab", *arguments, env=gitlab.executor(gate.folder, variables, **info)
+    )
 
 
 def test_real_claims(gate):
@@ -190,7 +192,7 @@ def test_plan_for_dev_does_not_apply_into_prod(gate, pipeline, seal_key, targets
     """Both states are empty, so Terraform itself would see nothing wrong."""
     with gitlab.States() as states:
         names = ["dev", "prod"] if "each" in targets else ["*"]
-        rules = "seal-key env:SEAL_KEY seal.pub\n" + RULES[RULES.index("allow start"):]
+        rules = "seal-key env:SEAL_KEY seal.pub\n" + "".join(RULES.partition("allow start")[1:])
         for name in names:
             rules += f"target {name.replace('*', 'all')} {{\nrepository acme/network\n"
             rules += f"backend http address={states.address(name)}\n}}\n"

@@ -46,7 +46,12 @@ class API(Server):
             "/projects/ACME%2Fnetwork": ("path_with_namespace", "namespace"),
         }
         name, owner = names[request.path]
-        return 200, {"id": 812345671, name: "acme/network", owner: {"id": 4471}, "default_branch": "trunk"}
+        return 200, {
+            "id": 812345671,
+            name: "acme/network",
+            owner: {"id": 4471},
+            "default_branch": "trunk",
+        }
 
 
 @pytest.mark.parametrize("platform, variable", [("github", "GH_TOKEN"), ("gitlab", "GITLAB_TOKEN")])
@@ -107,7 +112,12 @@ def test_sample_that_is_no_deployment_gives_only_its_ids(gate):
 def test_every_flag(gate):
     key = sample(gate, gate.github.signer.public_pem().decode())
     flags = ["--platform=gitlab", "--target=live", "--directory=envs/a b", "--branch=any"]
-    flags += ["--environment=#1", "--workflow=acme/network//ci.yml@refs/heads/any", "--seal-key", key]
+    flags += [
+        "--environment=#1",
+        "--workflow=acme/network//ci.yml@refs/heads/any",
+        "--seal-key",
+        key,
+    ]
     flags += ["--issue=vault address=https://v", "--plan-role=vault p", "--apply-role=vault a"]
     rules = init(gate, *IDS, *flags, *BACKEND, umask=0o077)
     assert 'directory "envs/a b"' in rules and 'branch "any" environment "#1"' in rules

@@ -97,7 +97,9 @@ def test_wrapper_subcommands_stand_under_their_actions():
 
 
 @pytest.mark.parametrize(
-    "path", ["module/terraform/environment.c", "module/terraform/place.c", "plugins/aws/aws.c"]
+    "path",
+    ["module/terraform/environment.c", "module/terraform/place.c"]
+    + [f"plugins/{name}/{name}.c" for name in ("aws", "azure", "gcp", "vault")],
 )
 def test_wrapper_variables(path):
     names = set(re.findall(r'"([A-Z_][A-Z0-9_*]+)"', (needs.ROOT / path).read_text()))
@@ -147,12 +149,19 @@ def test_rules_keywords(gate, heading, rules):
     assert entries(section("runnergate-rules.5", heading), "Ic") == choices(gate.run("check"))
 
 
+def test_keys_of_a_case():
+    table = (needs.ROOT / "module/cases/parse.c").read_text().partition("} keys[] = {")[2]
+    keys = re.findall(r'\{ "([a-z-]+)", \w+ \}', table.partition("};")[0])
+    assert keys and entries(section("runnergate-cases.5", "KEYS"), "Ic") == set(keys)
+
+
 def test_examples_make_a_valid_configuration(gate):
-    for name in ("stack", "rules"):
+    for name in ("stack", "rules", "cases"):
         examples = section(f"runnergate-{name}.5", "EXAMPLES")
         gate.write(name, "".join(re.findall(r"^\.Bd .*?\n(.*?)^\.Ed", examples, re.M | re.S)))
     done = gate.run("check")
     assert (done.returncode, done.stderr) == (0, "")
+    assert gate.run("test", gate.config / "cases").returncode == 0
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -87,7 +87,9 @@ def test_refusal_is_passed_on_with_the_fix(gate, secrets):
     gate.install_recorder()
     secrets.call("POST", "auth/jwt/role/planner", role_type="jwt", bound_claims={"ref": "x"})
     said = gate.refused("plan")
-    assert 'Vault refused the role planner at auth/jwt: error validating claims: claim "ref"' in said
+    assert (
+        'Vault refused the role planner at auth/jwt: error validating claims: claim "ref"' in said
+    )
     assert "export vault" in said and gate.records()[0]["decision"] == "deny"
 
 
