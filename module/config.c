@@ -14,6 +14,7 @@
 #include "module/seal/key.h"
 
 #define STACK ((struct rg_spot){ "stack", 0 })
+#define MAX_LOADS 3
 
 const char *rg_config_find_site(struct rg_site *site, struct rg_pool *pool, const char *folder)
 {
@@ -181,6 +182,36 @@ static void load(struct rg_config *config, int64_t deadline)
 	check_identify(config);
 }
 
+/* Where the links lead for now, or "". */
+static const char *real_stack_path(struct rg_pool *pool, const struct rg_site *site)
+{
+	const char *path = rg_file_resolve(pool, rg_site_path(pool, site, "stack"));
+
+	return path ? path : "";
+}
+
+/*
+ * Kubernetes updates all files at once, by turning a link. One version's stack with the next one's
+ * rules could allow what neither version does, so a load that straddles the turn is done again.
+ */
+static void load_one_version(struct rg_config *config, int64_t deadline)
+{
+	const struct rg_config empty = *config;
+	struct rg_pool *pool = config->report.pool;
+
+	for (int i = 0; i < MAX_LOADS; i++) {
+		const char *before = real_stack_path(pool, &config->site);
+
+		load(config, deadline);
+		if (rg_text_is(before, real_stack_path(pool, &config->site)))
+			return;
+		*config = empty;
+	}
+	rg_report_error(&config->report, RG_NOWHERE,
+			"%s was replaced each time that it was read; try again once it is at rest",
+			config->site.config);
+}
+
 bool rg_config_load(struct rg_config *config, struct rg_pool *pool, const char *folder,
 		    int64_t deadline)
 {
@@ -193,7 +224,7 @@ bool rg_config_load(struct rg_config *config, struct rg_pool *pool, const char *
 	if (problem)
 		rg_report_error(&config->report, RG_NOWHERE, "%s", problem);
 	else
-		load(config, deadline);
+		load_one_version(config, deadline);
 	rg_report_sort(&config->report);
 	return config->report.refusals == 0;
 }
