@@ -2,8 +2,15 @@ project(
   'runnergate',
   'c',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>= 0.61',
-  default_options: ['c_std=c11', 'warning_level=3', 'buildtype=debugoptimized', 'b_pie=true'],
+  default_options: [
+    'c_std=c11',
+    'warning_level=3',
+    'buildtype=debugoptimized',
+    'b_pie=true',
+    'libdir=lib', # nothing links to runnergate, and people type these paths
+  ],
 )
 
 cc = meson.get_compiler('c')

@@ -60,3 +60,9 @@ loader = declare_dependency(
 )
 
 install_headers('include/runnergate/plugin.h', subdir: 'runnergate')
+import('pkgconfig').generate(
+  name: 'runnergate',
+  description: 'The header for runnergate plugins',
+  variables: {'plugindir': get_option('prefix') / home / 'plugins'},
+  install_dir: get_option('datadir') / 'pkgconfig',
+)

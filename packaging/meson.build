@@ -16,9 +16,18 @@ foreach name, report_only : shims
   )
 endforeach
 
-install_data(
-  'examples/rules',
-  'examples/stack',
-  install_dir: get_option('datadir') / 'runnergate' / 'examples',
+units = 'lib' / 'systemd' / 'system'
+configure_file(
+  input: 'systemd/runnergate-refresh.service.in',
+  output: '@BASENAME@',
+  configuration: {'RUNNERGATE': installed},
+  install_dir: units,
 )
-install_subdir('examples/policy', install_dir: get_option('datadir') / 'runnergate' / 'examples')
+install_data('systemd/runnergate-refresh.timer', install_dir: units)
+
+install_data(
+  'completion.bash',
+  rename: 'runnergate',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions',
+)
+install_subdir('examples', install_dir: get_option('datadir') / 'runnergate')

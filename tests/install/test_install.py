@@ -1,0 +1,218 @@
+"""runnergate as an administrator installs it and a runner's user meets it."""
+
+import json
+import pathlib
+import re
+import shutil
+
+import pytest
+import roots
+
+from support import needs, sandbox, worker
+from support.gate import PINS
+from support.github import KEYS, GitHub, Job, fork
+from support.server import Server
+
+LOG = "/var/log/runnergate/audit.jsonl"
+MAIN = Job(environment="prod")
+RULES = """
+target prod {
+    repository  acme/network
+    directory   envs/prod
+}
+
+allow start {
+    repository  acme/*
+}
+
+allow plan apply on prod {
+    event        push
+    branch       main
+    environment  prod
+}
+"""
+
+
+class Runner:
+    """A machine on which runnergate is installed under `prefix`."""
+
+    def __init__(self, root, prefix, github, proxy):
+        self.root, self.prefix, self.github = root, prefix, github
+        root.run("useradd", "--create-home", "--user-group", "runner")
+        shutil.copyfile(shutil.which(needs.tool("tofu")), root / "/usr/local/bin/tofu")
+        (root / "/usr/local/bin/tofu").chmod(0o755)
+        self.environment = sandbox.environment(root / "/srv", proxy.url)
+        self.environment.update(
+            PATH=f"{prefix}/lib/runnergate/bin:{prefix}/bin:{roots.PATH}", HOME="/home/runner"
+        )
+        self.log = "syslog=yes"
+
+    def configure(self, *lines):
+        stack = [
+            f"authenticate required oidc issuer={self.github.url} audience=runnergate "
+            "cache=/var/cache/runnergate",
+            "identify required github",
+            f"audit required log {self.log}",
+        ]
+        self.root.write("/etc/runnergate/stack", "\n".join([*stack, *lines, ""]))
+        self.root.write("/etc/runnergate/rules", PINS + RULES)
+
+    def run(self, *command, job=None, **more):
+        variables = self.github.variables(job, self.root / "/srv") if job else {}
+        variables = {**self.environment, **variables}
+        inside = {name: text.replace(str(self.root.top), "") for name, text in variables.items()}
+        return self.root.run(*command, **{"user": "runner", "env": inside, **more})
+
+    def check_out(self, name):
+        folder = f"/home/runner/{name}/envs/prod"
+        self.run("mkdir", "-p", folder, f"/home/runner/{name}/.git")
+        self.root.write(f"{folder}/main.tf", 'resource "terraform_data" "a" {}\n')
+        self.run("tofu", "init", job=MAIN, cwd=folder)
+        return folder
+
+    def starts(self, job):
+        """Whether any step runs after the hook. The stand-in worker needs Python."""
+        self.root.write("/srv/worker.py", pathlib.Path(worker.__file__).read_text())
+        hook = ["bash", "-e", f"{self.prefix}/share/runnergate/hooks/github.sh"]
+        said = self.run("python3", "/srv/worker.py", "/tmp/report", "real", *hook, job=job)
+        result = json.loads((self.root / "/tmp/report").read_text())
+        assert result["status"] == (0 if result["always_ran"] else 77), said
+        return result["always_ran"]
+
+    def refresh(self):
+        """Runs the service's command, since systemd does not run here."""
+        (unit,) = (self.root / self.prefix).glob("lib/systemd/system/runnergate-refresh.service")
+        self.root.shell(re.search("^ExecStart=(.*)", unit.read_text(), re.M)[1])
+
+    def do_the_main_job(self):
+        self.configure()
+        self.run("runnergate", "check")
+        self.run("sh", "-c", ": >>/etc/runnergate/rules", status=2)
+        self.refresh()
+
+        planned, applied = self.check_out("plan"), self.check_out("apply")
+        self.run("tofu", "plan", "-out=plan", job=MAIN, cwd=planned)
+        self.run("cp", "plan", "plan.seal", applied, cwd=planned)
+        branch = Job(ref="refs/heads/feature/x", environment="prod")
+        said = self.run("tofu", "apply", "plan", job=branch, cwd=applied, status=1)
+        assert 'is "feature/x", the rule needs "main"' in said
+        assert "1 added" in self.run("tofu", "apply", "plan", job=MAIN, cwd=applied)
+
+        self.root.apt("install", "python3")  # only now, lest it bring a library that we forgot
+        assert self.starts(MAIN)
+        assert not self.starts(fork("pull_request_target"))
+        assert self.github.count(KEYS) == 1, "jobs use the keys that root cached"
+
+    def build_the_example_plugin(self):
+        script = f"""
+            export PKG_CONFIG_PATH={self.prefix}/share/pkgconfig
+            cc -shared -fPIC $(pkg-config --cflags runnergate) -o /tmp/freeze.so \
+                {self.prefix}/share/runnergate/examples/plugins/freeze/freeze.c
+            install -m 644 /tmp/freeze.so "$(pkg-config --variable=plugindir runnergate)"
+        """
+        self.root.shell(script)
+        self.configure(f"authorize required freeze {FREEZE}")
+        decide = ["runnergate", "decide", "--action=apply", "--target=prod"]
+        assert "freeze" in self.run(*decide, job=MAIN, status=77)
+
+
+FREEZE = ""
+
+
+@pytest.fixture
+def servers():
+    with GitHub() as github, Server() as proxy:
+        yield github, proxy
+    assert not proxy.requests, "something tried to reach the network"
+
+
+def install(root, package, *more):
+    (deb,) = (needs.ROOT / "build/deb").glob(f"{package}_*.deb")
+    shutil.copy(deb, root / "/srv")
+    root.apt("install", f"/srv/{deb.name}", *more)
+
+
+@pytest.fixture
+def packaged(servers):
+    with roots.overlay(roots.bootstrapped()) as root:
+        install(root, "runnergate")
+        runner = Runner(root, "/usr", *servers)
+        root.run("adduser", "runner", "runnergate")
+        runner.log = f"file={LOG}"
+        yield runner
+
+
+def decisions(root, path=LOG):
+    return [json.loads(line)["decision"] for line in (root / path).read_text().splitlines()]
+
+
+def test_package(packaged):
+    assert not list((packaged.root / "/etc/runnergate").iterdir())
+    packaged.do_the_main_job()
+    assert decisions(packaged.root)[-2:] == ["allow", "deny"]
+
+
+def test_plugin_builds_with_the_dev_package_and_a_compiler(packaged):
+    install(packaged.root, "runnergate-dev", "gcc", "libc6-dev")
+    packaged.build_the_example_plugin()
+
+
+def test_runner_writes_the_log_after_rotation_and_cannot_read_it(packaged):
+    root, decide = packaged.root, ["runnergate", "decide", "--action=start"]
+    root.apt("install", "logrotate")
+    packaged.configure()
+    packaged.run(*decide, job=MAIN)
+    root.run("logrotate", "--force", "/etc/logrotate.d/runnergate")
+    packaged.run(*decide, job=fork("pull_request_target"), status=77)
+    assert (decisions(root, f"{LOG}.1"), decisions(root)) == (["allow"], ["deny"])
+    for command in ("cat", "rm"):
+        assert "Permission denied" in packaged.run(command, LOG, status=1)
+    root.run("logrotate", "--force", "/etc/logrotate.d/runnergate")
+    for old in (root / LOG).parent.glob("*.jsonl.*"):
+        packaged.run("test", "-w", f"/var/log/runnergate/{old.name}", status=1)
+
+
+def test_timer_is_enabled_and_systemd_accepts_the_units(packaged):
+    root = packaged.root
+    root.apt("install", "systemd")
+    assert root.run("systemctl", "is-enabled", "runnergate-refresh.timer") == "enabled\n"
+    units = ["runnergate-refresh.timer", "runnergate-refresh.service"]
+    assert root.run("systemd-analyze", "verify", "--man=no", *units) == ""
+
+
+def test_upgrade_and_removal_keep_the_log_and_purging_keeps_the_configuration(packaged):
+    root = packaged.root
+    packaged.configure()
+    packaged.refresh()
+    packaged.run("runnergate", "decide", "--action=start", job=MAIN)
+    install(root, "runnergate", "--reinstall")
+    root.apt("remove", "runnergate")
+    assert decisions(root) == ["allow"]
+    root.apt("purge", "runnergate")
+    left = root.run("find", "/etc", "/usr", "/var/cache", "/var/log", "-name", "runnergate*")
+    assert {path for path in left.split() if "/apt/" not in path} == {"/etc/runnergate"}
+    assert (root / "/etc/runnergate/rules").exists()
+
+
+def test_kubernetes_values_name_the_packages_paths(packaged):
+    values = (needs.ROOT / "packaging/kubernetes/values.yaml").read_text()
+    paths = set(re.findall(r"/(?:usr|etc|var)/[\w/.]+", values))
+    assert len(paths) == 4 and all((packaged.root / path).exists() for path in paths)
+
+
+@pytest.mark.parametrize("prefix, umask", [("/usr/local", "002"), ("/opt/gate", "077")])
+def test_clone_and_meson_install(servers, prefix, umask):
+    with roots.overlay(*roots.with_build_tools()) as root:
+        roots.host("git", "clone", "--bare", f"file://{needs.ROOT}", root / "/srv/runnergate.git")
+        script = f"""
+            umask {umask}
+            git clone file:///srv/runnergate.git /tmp/checkout
+            cd /tmp/checkout
+            meson setup build --prefix {prefix}
+            meson install -C build
+            rm -rf /tmp/checkout /srv/runnergate.git
+        """
+        root.shell(script)
+        runner = Runner(root, prefix, *servers)
+        runner.do_the_main_job()
+        runner.build_the_example_plugin()
