@@ -84,6 +84,8 @@ def overlay(*layers):
 
 
 class Root:
+    has_lists = False  # apt's, which all roots share
+
     def __init__(self, top, changes):
         self.top = top
         self.changes = changes
@@ -111,7 +113,9 @@ class Root:
         for name, path in {"lists": "lib/apt/lists", "archives": "cache/apt/archives"}.items():
             (CACHE / name / "partial").mkdir(parents=True, exist_ok=True)
             self.share(CACHE / name, f"/var/{path}")
-        self.apt("update")
+        if not Root.has_lists:
+            self.apt("update")
+        Root.has_lists = True
 
     def run(self, *command, user="root", cwd="/", env=None, status=0):
         """Returns all that it printed."""

@@ -105,12 +105,12 @@ class Runner:
 
     def build_the_example_plugin(self):
         script = f"""
-            export PKG_CONFIG_PATH={self.prefix}/share/pkgconfig
             cc -shared -fPIC $(pkg-config --cflags runnergate) -o /tmp/freeze.so \
                 {self.prefix}/share/runnergate/examples/plugins/freeze/freeze.c
             install -m 644 /tmp/freeze.so "$(pkg-config --variable=plugindir runnergate)"
         """
-        self.root.shell(script)
+        search = {"PKG_CONFIG_PATH": f"{self.prefix}/share/pkgconfig"}
+        self.root.shell(script, env={} if self.prefix.startswith("/usr") else search)
         self.configure(f"authorize required freeze {FREEZE}")
         decide = ["runnergate", "decide", "--action=apply", "--target=prod"]
         assert "freeze" in self.run(*decide, job=MAIN, status=77)
@@ -168,8 +168,8 @@ def test_runner_writes_the_log_after_rotation_and_cannot_read_it(packaged):
     for command in ("cat", "rm"):
         assert "Permission denied" in packaged.run(command, LOG, status=1)
     root.run("logrotate", "--force", "/etc/logrotate.d/runnergate")
-    for old in (root / LOG).parent.glob("*.jsonl.*"):
-        packaged.run("test", "-w", f"/var/log/runnergate/{old.name}", status=1)
+    for old in (f"{LOG}.1", f"{LOG}.2.gz"):
+        packaged.run("sh", "-c", 'test -e "$0" && ! test -w "$0"', old)
 
 
 def test_timer_is_enabled_and_systemd_accepts_the_units(packaged):
