@@ -111,12 +111,9 @@ class Runner:
         """
         search = {"PKG_CONFIG_PATH": f"{self.prefix}/share/pkgconfig"}
         self.root.shell(script, env={} if self.prefix.startswith("/usr") else search)
-        self.configure(f"authorize required freeze {FREEZE}")
+        self.configure("authorize required freeze from=2000-01-01 through=2999-12-31")
         decide = ["runnergate", "decide", "--action=apply", "--target=prod"]
-        assert "freeze" in self.run(*decide, job=MAIN, status=77)
-
-
-FREEZE = ""
+        assert "the change freeze lasts" in self.run(*decide, job=MAIN, status=77)
 
 
 @pytest.fixture
@@ -153,8 +150,21 @@ def test_package(packaged):
 
 
 def test_plugin_builds_with_the_dev_package_and_a_compiler(packaged):
-    install(packaged.root, "runnergate-dev", "gcc", "libc6-dev")
+    root = packaged.root
+    assert not (root / "/usr/share/runnergate/examples/plugins").exists()
+    install(root, "runnergate-dev", "gcc", "libc6-dev")
+    pages = {path.stem for path in (root / "/usr/share/man").glob("man?/runnergate*.gz")}
+    assert pages == {path.name for path in needs.ROOT.glob("docs/man/*.[1-8]")}
     packaged.build_the_example_plugin()
+
+
+def test_every_binary_is_hardened(packaged):
+    home = packaged.root / "/usr/lib/runnergate"
+    for path in (home / "runnergate", home / "http.so", *home.glob("plugins/*.so")):
+        said = roots.host("readelf", "--wide", "--headers", "--dynamic", "--dyn-syms", path)
+        for mark in (r"Type: +DYN", "GNU_RELRO", "BIND_NOW", "GNU_STACK.* RW ", "__stack_chk_fail"):
+            assert re.search(mark, said), f"{path.name} lacks {mark}"
+    assert "printf_chk" in roots.host("readelf", "--wide", "--dyn-syms", home / "runnergate")
 
 
 def test_runner_writes_the_log_after_rotation_and_cannot_read_it(packaged):
