@@ -66,5 +66,6 @@ http = shared_module(
   install_dir: home,
 )
 
+subdir('docs/man')
 subdir('packaging')
 subdir('tests')

@@ -61,7 +61,7 @@ def with_build_tools():
             root.apt("install", "git")
             host("cp", "-a", f"{root.changes}/.", folder)
 
-    return cached("build-tools", mirror() + control, make), base
+    return cached("build-tools", mirror() + control.partition("\nPackage:")[0], make), base
 
 
 @contextlib.contextmanager
