@@ -144,9 +144,15 @@ def decisions(root, path=LOG):
 
 
 def test_package(packaged):
-    assert not list((packaged.root / "/etc/runnergate").iterdir())
     packaged.do_the_main_job()
     assert decisions(packaged.root)[-2:] == ["allow", "deny"]
+
+
+def test_init_fills_the_empty_folder_with_what_the_runner_can_use(packaged):
+    assert not list((packaged.root / "/etc/runnergate").iterdir())
+    ids = "--repository acme/network --repository-id 812345671 --owner-id 4471"
+    packaged.root.shell(f"umask 077; runnergate init {ids}")
+    assert " 0 failed" in packaged.run("runnergate", "test", "/etc/runnergate/rules.cases")
 
 
 def test_plugin_builds_with_the_dev_package_and_a_compiler(packaged):
