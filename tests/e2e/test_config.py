@@ -156,7 +156,7 @@ def test_waivers_load_with_a_warning_each(gate):
     assert done.returncode == 0 and "3 targets, 5 rules" in done.stdout
     for waiver in ("backend any", "shared-role yes", "branch any", "environment any"):
         assert f": warning: `{waiver}`" in done.stderr
-    assert "z.rules:3: warning: this plan role is the apply role of t" in done.stderr
+    assert "z.rules:3: warning: this plan role is the apply role of prod" in done.stderr
 
 
 def test_files_as_people_save_them(gate):
