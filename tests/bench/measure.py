@@ -1,76 +1,131 @@
-"""Prints each case's median time and peak memory, and fails if a target is missed."""
+"""Measures runnergate beside what users would run instead, and fails if a target is missed.
+
+Each part yields its targets: the words, and whether it was met.
+"""
 
 import pathlib
-import statistics
-import subprocess
+import re
+import shutil
 import sys
 import tempfile
-import time
 
 from support import sandbox
-from support.gate import RULES, Gate
+from support.gate import PINS, Gate
 from support.github import GitHub, Job
-from support.server import Server
+from support.pipeline import MAIN, PLAN, Pipeline
+from support.server import Server, write_certificate
+from support.sts import STS
+from timing import Case, race
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
-
-
-def measure(name, command, runs, **how):
-    """Returns milliseconds and megabytes. The peak is that of the largest process in the tree."""
-    how.update(check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    report = subprocess.run(["/usr/bin/time", "-f", "%M", *command], **how).stderr
-    peak = int(report.split()[-1]) * 1024 / 1e6
-    times = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        subprocess.run(command, **how)
-        times.append((time.perf_counter() - started) * 1000)
-    print(f"{name:58} {statistics.median(times):8.1f} ms {peak:7.1f} MB", flush=True)
-    return statistics.median(times), peak
+HERE = pathlib.Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+EXAMPLE = (ROOT / "packaging/examples/rules").read_text()
+TOOLS = ROOT / "build/tools"
+REVIEW = "review required changes target=prod protect=aws_db_instance.*"
 
 
-def decisions(gate):
-    """Yields each target, and whether it was met."""
-    decide = gate.command("decide", "--action", "plan", "--target", "prod")
-    env = gate.variables(Job(), {"TOKEN": gate.github.mint(Job())})
-    gate.write("rules", "\n".join(line for line in RULES.splitlines() if "-role" not in line))
-    gate.stack(oidc="jwks=keys.json token=env:TOKEN", issue="aws")
-    _, peak = measure("decide, local keys and token", decide, 200, env=env)
-    yield "decide peaks under 10 MB", peak < 10
-    gate.stack(oidc="cache=cache", issue="aws")
-    measure("decide, cached keys, token from loopback HTTP", decide, 100, env=env)
+def local_decision(gate, job=Job()):
+    gate.stack(REVIEW, oidc="jwks=keys.json token=env:TOKEN", issue="aws")
+    gate.write("rules", EXAMPLE)
+    return gate.variables(job, {"TOKEN": gate.github.mint(job), "ISSUER": gate.github.url})
 
 
-def summaries(gate):
+def deciders(gate, env):
+    keys = gate.config / "keys.json"
+    opa = ["opa", "eval", "--fail", "-d", HERE / "decide.rego", "-d", keys]
+    opa += ["-i", env["GITHUB_EVENT_PATH"], "data.gate.allow"]
+    return [
+        Case("decide", gate.command("decide", "--action=plan", "--target=prod"), env=env),
+        Case("opa eval", opa, env=env),
+        Case("PyJWT", [sys.executable, HERE / "decide.py", keys], env=env),
+    ]
+
+
+def decide(gate):
+    """First, all three must refuse another branch and a bad signature."""
+    env = local_decision(gate)
+    forged = {**env, "TOKEN": env["TOKEN"][:-6] + "AAAAAA"}
+    for refused in (forged, local_decision(gate, Job(ref="refs/heads/topic"))):
+        for case in deciders(gate, refused):
+            case.run(statuses=(1, 77))
+    _, ours, opa, python = race(200, Case("true", ["true"]), *deciders(gate, env))
+    yield f"decide is 3 times faster than opa: {opa.ms / ours.ms:.1f}", opa.ms >= 3 * ours.ms
+    ratio = python.ms / ours.ms
+    yield f"decide is 20 times faster than PyJWT: {ratio:.1f}", ratio >= 20
+    yield f"decide peaks under 8 MB: {ours.mb:.1f}", ours.mb < 8
+
+
+def rules(gate):
+    """Every rule is for this action and target, and only the last one matches."""
+    env = local_decision(gate)
+    target = re.search(r"^target.*?^}\n", EXAMPLE, re.M | re.S)[0]
+    rule = "allow plan on prod {\n    event   push workflow_dispatch\n    branch  %s\n}\n"
+    cases = []
+    for count in (10, 1000, 10000):
+        config = shutil.copytree(gate.config, gate.folder / f"rules-{count}")
+        branches = [*(f"release/{number}" for number in range(1, count)), "main"]
+        (config / "rules").write_text(PINS + target + "".join(rule % name for name in branches))
+        command = gate.command("decide", "--action=plan", "--target=prod", "--config", config)
+        cases.append(Case(f"decide, {count:,} rules", command, env=env))
+    few, some, many = (result.ms for result in race(100, *cases))
+    yield f"10,000 rules cost under 4 times as much as 10: {many / few:.1f}", many < 4 * few
+    yield f"and under 10 times as much as 1,000: {many / some:.1f}", many < 10 * some
+
+
+def wrapper(gate):
+    """The wrapper's own time is what it adds to the same call of Terraform."""
+    certificate = write_certificate(gate.config / "ca.pem")
+    with GitHub(certificate) as gate.github, STS(certificate) as sts:
+        gate.stack(REVIEW, oidc="cache=cache ca=ca.pem", issue=f"aws endpoint={sts.url} ca=ca.pem")
+        rules = re.sub(r"backend .*", "backend local", EXAMPLE)
+        gate.write("rules", re.sub(r" +workflow .*\n", "", rules))
+        pipeline = Pipeline(gate, "terraform")
+        pipeline.plan()
+        how = {"env": gate.variables(MAIN), "cwd": gate.cwd}
+        how["prepare"] = lambda: pipeline.state.unlink(missing_ok=True)
+        cases = [Case("terraform version", ["terraform", "version"], **how)]
+        for call in (["plan", f"-out={gate.folder}/scratch.tfplan"], ["apply", PLAN]):
+            cases.append(Case(f"terraform {call[0]}", ["terraform", *call], **how))
+            cases.append(Case("  the same, wrapped", gate.command("terraform", *call), **how))
+        version, *calls = (result.ms for result in race(60, *cases))
+    for name, bare, wrapped in (("plan", *calls[:2]), ("apply", *calls[2:])):
+        own = wrapped - bare
+        yield f"{name} gains less than a version, {version:.0f} ms: {own:.0f} ms", own < version
+
+
+def show(gate):
     """The sample plans open only in the version that made them."""
-    plans = ROOT.parent / "shared/data/plans"
-    if not plans.exists():
+    plans = [ROOT.parent / f"shared/data/plans/terraform-1.15.5-{n}.tfplan" for n in (1000, 10000)]
+    if not plans[0].exists():
         print("skipped for want of ../shared/data: show")
         return
-    ours = {}
-    for size in (100, 1000, 10000):
-        plan = plans / f"terraform-1.15.5-{size}.tfplan"
-        ours[size] = measure(f"show, {size} resources", gate.command("show", plan), 50)
-    yield "show peaks under 64 MB", ours[10000][1] < 64
-    yield "show grows linearly from 1,000", ours[10000][0] < 10 * ours[1000][0]
-    terraform = ROOT / "build/tools/terraform-1.15.5/bin/terraform"
-    if terraform.exists():
-        command = [terraform, "show", "-json", plan]
-        how = {"env": gate.environment, "cwd": gate.cwd}
-        ratio = measure("terraform show -json, 10000", command, 5, **how)[0] / ours[10000][0]
-        yield f"show is at least 50 times faster than terraform's: {ratio:.0f} times", ratio >= 50
+    some, ours = race(50, *(Case(f"show, {plan.stem}", gate.command("show", plan)) for plan in plans))
+    pipe = 'terraform show -json "$0" | opa eval --fail -I -d "$1" data.summary.changes[_]'
+    command = ["sh", "-c", pipe, plans[1], HERE / "summary.rego"]
+    (theirs,) = race(3, Case("terraform show -json | opa eval", command, env=gate.environment))
+    ratio = theirs.ms / ours.ms
+    yield f"show is 100 times faster than terraform and opa: {ratio:.0f}", ratio >= 100
+    yield f"show peaks under 32 MB: {ours.mb:.1f}", ours.mb < 32
+    yield f"show grows linearly from 1,000: {ours.ms / some.ms:.1f}", ours.ms < 10 * some.ms
 
 
-def main(build):
+def measure(part, build):
     with tempfile.TemporaryDirectory() as name, GitHub() as github, Server() as proxy:
         folder = pathlib.Path(name).resolve()
         sandbox.copy_build(build, folder / "lib")
-        gate = Gate(folder / "lib", folder, github, sandbox.environment(folder, proxy.url))
-        measure("true", ["true"], 200)
-        targets = [*decisions(gate), *summaries(gate)]
+        environment = sandbox.environment(folder, proxy.url)
+        environment["PATH"] = f"{TOOLS}/terraform-1.15.5/bin:{environment['PATH']}"
+        targets = list(part(Gate(folder / "lib", folder, github, environment)))
+        assert not proxy.requests, "something tried to reach the network"
+        return targets
+
+
+def main(build, *names):
+    parts = {part.__name__: part for part in (decide, rules, wrapper, show)}
+    targets = [t for name in names or parts for t in measure(parts[name], pathlib.Path(build))]
     for target, met in targets:
         print("met:" if met else "MISSED:", target)
     sys.exit(not all(met for _, met in targets))
 
 
-main(pathlib.Path(sys.argv[1]))
+main(*sys.argv[1:])
