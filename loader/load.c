@@ -1,5 +1,7 @@
 #include "loader/load.h"
 
+#include <unistd.h>
+
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "loader/base/trust.h"
@@ -12,23 +14,23 @@ struct rg_file rg_plugin_names(struct rg_pool *pool, const struct rg_site *site,
 			     ".so", names);
 }
 
+/* The folder is listed only for the hint, since each decision loads several plugins. */
 static const char *find(const struct rg_site *site, const struct rg_line *line,
 			struct rg_report *report)
 {
+	const char *path = rg_pool_format(report->pool, "%s/plugins/%s.so", site->home, line->name);
 	struct rg_list names = { 0 };
 	struct rg_file folder;
 
-	if (line->path)
-		return line->path;
+	if (line->path || access(path, F_OK) == 0)
+		return line->path ? line->path : path;
 	folder = rg_plugin_names(report->pool, site, &names);
 	if (!folder.data)
 		rg_report_error(report, line->spot, "%s", folder.problem);
-	else if (!rg_list_has(&names, line->name))
+	else
 		rg_report_error(report, line->spot, "there is no such plugin in %s; %s",
 				folder.data,
 				rg_keyword_hint(report->pool, RG_KEYWORDS_OF(&names), line->name));
-	else
-		return rg_pool_format(report->pool, "%s/%s.so", folder.data, line->name);
 	return NULL;
 }
 

@@ -12,6 +12,7 @@ oidc_sources = files(
   'oidc/keys.c',
   'oidc/libjwt.c',
   'oidc/oidc.c',
+  'oidc/pem.c',
   'oidc/source.c',
 )
 

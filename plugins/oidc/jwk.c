@@ -1,12 +1,10 @@
 #include "plugins/oidc/jwk.h"
 
-#include <openssl/core_names.h>
-#include <openssl/param_build.h>
-
 #include "loader/base/base64url.h"
 #include "loader/base/buf.h"
 #include "loader/base/text.h"
 #include "plugins/oidc/libjwt.h"
+#include "plugins/oidc/pem.h"
 
 #define MIN_RSA_BITS 2048 /* RFC 7518 section 3.3 */
 #define MAX_RSA_BITS 16384
@@ -51,19 +49,10 @@ static bool fits(const json_t *jwk, const struct rg_jws *jws)
 	       may_verify(jwk) && !json_object_get(jwk, "d");
 }
 
-static EVP_PKEY *build_key(const char *type, OSSL_PARAM_BLD *builder)
-{
-	EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
-	OSSL_PARAM *parameters = OSSL_PARAM_BLD_to_param(builder);
-	EVP_PKEY *key = NULL;
-
-	if (!context || !parameters || EVP_PKEY_fromdata_init(context) != 1 ||
-	    EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
-		key = NULL;
-	OSSL_PARAM_free(parameters);
-	EVP_PKEY_CTX_free(context);
-	return key;
-}
+struct key {
+	const char *pem; /* NULL if the key cannot be used */
+	size_t signature_size;
+};
 
 static BIGNUM *read_integer(struct rg_pool *pool, const json_t *jwk, const char *member)
 {
@@ -72,66 +61,49 @@ static BIGNUM *read_integer(struct rg_pool *pool, const json_t *jwk, const char 
 	return bytes.data ? BN_bin2bn(bytes.data, (int)bytes.size, NULL) : NULL;
 }
 
-static EVP_PKEY *read_rsa(struct rg_pool *pool, const json_t *jwk, OSSL_PARAM_BLD *builder)
+static struct key read_rsa(struct rg_pool *pool, const json_t *jwk)
 {
 	BIGNUM *modulus = read_integer(pool, jwk, "n");
 	BIGNUM *exponent = read_integer(pool, jwk, "e");
-	EVP_PKEY *key = NULL;
+	struct key key = { 0 };
 
 	if (modulus && BN_num_bits(modulus) >= MIN_RSA_BITS &&
 	    BN_num_bits(modulus) <= MAX_RSA_BITS && exponent && BN_is_odd(exponent) &&
-	    !BN_is_one(exponent) && BN_num_bits(exponent) <= MAX_EXPONENT_BITS &&
-	    OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
-	    OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
-		key = build_key("RSA", builder);
+	    !BN_is_one(exponent) && BN_num_bits(exponent) <= MAX_EXPONENT_BITS)
+		key = (struct key){ rg_pem_from_rsa(pool, modulus, exponent),
+				    (size_t)BN_num_bytes(modulus) };
 	BN_free(modulus);
 	BN_free(exponent);
 	return key;
 }
 
-/* OpenSSL refuses a point that is not on the curve. */
-static EVP_PKEY *read_ec(struct rg_pool *pool, const json_t *jwk,
-			 const struct rg_algorithm *algorithm, OSSL_PARAM_BLD *builder)
+/* OpenSSL refuses a point that is not on the curve, when libjwt has it read the key. */
+static struct key read_ec(struct rg_pool *pool, const json_t *jwk,
+			  const struct rg_algorithm *algorithm)
 {
 	const struct rg_bytes x = rg_base64url_decode(pool, rg_json_string(jwk, "x"));
 	const struct rg_bytes y = rg_base64url_decode(pool, rg_json_string(jwk, "y"));
 	struct rg_buf point = { .pool = pool };
 
 	if (x.size != algorithm->coordinate_size || y.size != algorithm->coordinate_size)
-		return NULL;
+		return (struct key){ 0 };
 	rg_buf_add(&point, "\x04", 1); /* uncompressed; SEC 1 section 2.3.3 */
 	rg_buf_add(&point, (const char *)x.data, x.size);
 	rg_buf_add(&point, (const char *)y.data, y.size);
-	if (!OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, algorithm->curve,
-					     0) ||
-	    !OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data,
-					      point.size))
-		return NULL;
-	return build_key("EC", builder);
+	return (struct key){ rg_pem_from_ec(pool, algorithm->curve, &point), x.size + y.size };
 }
 
 static enum rg_signature try_key(struct rg_pool *pool, const json_t *jwk, const struct rg_jws *jws)
 {
-	const struct rg_algorithm *algorithm = jws->algorithm;
-	OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
-	enum rg_signature result = RG_SIGNATURE_NO_KEY;
-	EVP_PKEY *key;
+	const struct key key =
+		jws->algorithm->curve ? read_ec(pool, jwk, jws->algorithm) : read_rsa(pool, jwk);
 
-	if (!builder)
-		rg_pool_exhausted();
-	key = algorithm->curve ? read_ec(pool, jwk, algorithm, builder)
-			       : read_rsa(pool, jwk, builder);
-	if (key) {
-		const size_t size = algorithm->curve ? 2 * algorithm->coordinate_size
-						     : (size_t)EVP_PKEY_get_size(key);
-
-		result = jws->signature_size == size && rg_libjwt_verify(pool, jws, jwk, key)
-				 ? RG_SIGNATURE_GOOD
-				 : RG_SIGNATURE_BAD;
-	}
-	EVP_PKEY_free(key);
-	OSSL_PARAM_BLD_free(builder);
-	return result;
+	if (!key.pem)
+		return RG_SIGNATURE_NO_KEY;
+	return jws->signature_size == key.signature_size &&
+			       rg_libjwt_verify(pool, jws, jwk, key.pem)
+		       ? RG_SIGNATURE_GOOD
+		       : RG_SIGNATURE_BAD;
 }
 
 enum rg_signature rg_jwk_verify(struct rg_pool *pool, const json_t *set, const struct rg_jws *jws)

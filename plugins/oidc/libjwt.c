@@ -1,12 +1,12 @@
 #include "plugins/oidc/libjwt.h"
 
 #include <jwt.h>
-#include <openssl/pem.h>
+#include <string.h>
 
 #if defined(JWT_VERSION_MAJOR) && JWT_VERSION_MAJOR >= 3
 
 bool rg_libjwt_verify(struct rg_pool *pool, const struct rg_jws *jws, const json_t *jwk,
-		      const EVP_PKEY *key)
+		      const char *pem)
 {
 	jwk_set_t *set = jwks_create(rg_json_text(pool, jwk));
 	const jwk_item_t *item = set ? jwks_item_get(set, 0) : NULL;
@@ -19,7 +19,7 @@ bool rg_libjwt_verify(struct rg_pool *pool, const struct rg_jws *jws, const json
 		jwt_checker_time_leeway(checker, JWT_CLAIM_NBF, -1) == 0 &&
 		jwt_checker_verify(checker, jws->text) == 0;
 
-	(void)key;
+	(void)pem;
 	jwt_checker_free(checker);
 	jwks_free(set);
 	return good;
@@ -28,24 +28,19 @@ bool rg_libjwt_verify(struct rg_pool *pool, const struct rg_jws *jws, const json
 #else
 
 bool rg_libjwt_verify(struct rg_pool *pool, const struct rg_jws *jws, const json_t *jwk,
-		      const EVP_PKEY *key)
+		      const char *pem)
 {
-	BIO *memory = BIO_new(BIO_s_mem());
+	const size_t size = strlen(pem);
 	jwt_t *decoded = NULL;
-	char *pem = NULL;
-	long size = 0;
 	bool good;
 
 	(void)pool;
 	(void)jwk;
-	if (memory && PEM_write_bio_PUBKEY(memory, key) == 1)
-		size = BIO_get_mem_data(memory, &pem);
 	/* Without a key 1.x verifies nothing, and 1.10 returns 0 and no token on some failures. */
 	good = size > 0 &&
 	       jwt_decode(&decoded, jws->text, (const unsigned char *)pem, (int)size) == 0 &&
 	       decoded && jwt_get_alg(decoded) == jwt_str_alg(jws->algorithm->name);
 	jwt_free(decoded);
-	BIO_free(memory);
 	return good;
 }
 

@@ -2,12 +2,10 @@
 #ifndef RG_OIDC_LIBJWT_H
 #define RG_OIDC_LIBJWT_H
 
-#include <openssl/evp.h>
-
 #include "plugins/oidc/jws.h"
 
-/* Checks the signature alone. `jwk` and `key` are the same key, and fit the algorithm. */
+/* Checks the signature alone. `jwk` and `pem` are the same key, and fit the algorithm. */
 RG_MUST_USE bool rg_libjwt_verify(struct rg_pool *pool, const struct rg_jws *jws, const json_t *jwk,
-				  const EVP_PKEY *key);
+				  const char *pem);
 
 #endif

@@ -71,16 +71,29 @@ static rg_verdict verify(struct rg_call *call, struct rg_pool *pool, const struc
 	return verdict;
 }
 
+/*
+ * The process ends with this callback. OpenSSL's tables of legacy algorithms and of messages take a
+ * third of a verification to fill, and only TLS needs them. Its configuration is still loaded.
+ */
+static bool start_openssl(struct rg_call *call)
+{
+	const uint64_t without_tls = OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
+				     OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
+				     OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS;
+
+	return OPENSSL_init_crypto(
+		OPENSSL_INIT_NO_ATEXIT | (call->option(call, "jwks", 0) ? without_tls : 0), NULL);
+}
+
 static rg_verdict authenticate(struct rg_call *call)
 {
 	struct rg_pool pool = { 0 };
 	struct rg_jws jws = { 0 };
 	rg_verdict verdict;
 
-	/* The process ends with this callback. */
-	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
-		return call->say(call, RG_ERROR, "OpenSSL cannot be initialised");
 	verdict = find_token(call, &pool, &jws);
+	if (verdict == RG_PASS && !start_openssl(call))
+		verdict = call->say(call, RG_ERROR, "OpenSSL cannot be initialised");
 	if (verdict == RG_PASS && jws.claims)
 		verdict = verify(call, &pool, &jws);
 	rg_jws_release(&jws);
