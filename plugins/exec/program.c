@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "loader/base/text.h"
 
-#define MAX_HEAD 256 /* as much of a #! line as Linux reads */
+#define MAX_HEAD 256  /* as much of a #! line as Linux reads */
+#define MAX_SCRIPTS 5 /* as many as it follows */
 
 /* Without HOME, Python and others look it up, and load code that the job's user put there. */
 static const struct rg_pair defaults[] = {
@@ -73,24 +75,48 @@ static const char *check_executable(struct rg_call *call, struct rg_pool *pool, 
 	return NULL;
 }
 
-static const char *check_on_path(struct rg_call *call, struct rg_pool *pool,
-				 const struct rg_list *folders, const char *name)
+/*
+ * A sticky folder such as /tmp is trusted, as nobody can replace a file in it. But anyone can add
+ * one, and a search for a command or a module would find that.
+ */
+static const char *check_searched(struct rg_call *call, struct rg_pool *pool, const char *folder)
 {
-	if (strchr(name, '/'))
-		return check_executable(call, pool, call->path(call, name));
-	for (size_t i = 0; i < folders->count; i++) {
-		const char *path = rg_pool_format(pool, "%s/%s", folders->at[i], name);
+	const char *problem = call->check_trusted(call, folder);
+	struct statvfs mount;
+	struct stat status;
 
-		if (is_file(path) && access(path, X_OK) == 0)
-			return check_executable(call, pool, path);
+	if (problem)
+		return problem;
+	if (stat(folder, &status) != 0 || statvfs(folder, &mount) != 0)
+		return rg_file_failure(pool, folder, errno).problem;
+	if (!(status.st_mode & (S_IWGRP | S_IWOTH)) || (mount.f_flag & ST_RDONLY))
+		return NULL;
+	return rg_pool_format(
+		pool, "others can add files to %s, where code is looked for; use another folder",
+		folder);
+}
+
+/* Sets `*path` to where env(1) would find the name. */
+static const char *find_on_path(struct rg_call *call, struct rg_pool *pool,
+				const struct rg_list *folders, const char *name, const char **path)
+{
+	if (strchr(name, '/')) {
+		*path = call->path(call, name);
+		return NULL;
+	}
+	for (size_t i = 0; i < folders->count; i++) {
+		*path = rg_pool_format(pool, "%s/%s", folders->at[i], name);
+		if (is_file(*path) && access(*path, X_OK) == 0)
+			return NULL;
 	}
 	return rg_pool_format(pool, "\"%s\" is not in %s; give its full path, or set env=PATH=...",
 			      name, rg_list_join(pool, folders, ":"));
 }
 
 /* `line` follows the "#!". Linux splits it once, so what follows the interpreter is one word. */
-static const char *check_interpreter(struct rg_call *call, struct rg_pool *pool,
-				     const struct rg_list *folders, const char *line)
+static const char *find_interpreter(struct rg_call *call, struct rg_pool *pool,
+				    const struct rg_list *folders, const char *line,
+				    const char **path)
 {
 	const char *words = rg_text_trim(pool, line);
 	const char *interpreter = rg_pool_copy(pool, words, strcspn(words, RG_BLANKS));
@@ -101,6 +127,7 @@ static const char *check_interpreter(struct rg_call *call, struct rg_pool *pool,
 		return "it ends in a carriage return; save the file with Unix line ends";
 	if (*interpreter != '/')
 		return "it needs an absolute path";
+	*path = interpreter;
 	problem = check_executable(call, pool, interpreter);
 	if (problem || !rg_text_before(pool, interpreter, "/env"))
 		return problem;
@@ -108,32 +135,58 @@ static const char *check_interpreter(struct rg_call *call, struct rg_pool *pool,
 		argument = rg_text_trim(pool, rg_text_after(argument, "-S"));
 		argument = rg_pool_copy(pool, argument, strcspn(argument, RG_BLANKS));
 	}
-	return check_on_path(call, pool, folders, argument);
+	problem = find_on_path(call, pool, folders, argument, path);
+	return problem ? problem : check_executable(call, pool, *path);
 }
 
-/* The interpreter decides as much as the script does, so it has to be trusted too. */
+/* Sets `*path` to its interpreter, or to NULL if it is a binary. */
 static const char *check_format(struct rg_call *call, struct rg_pool *pool,
-				const struct rg_list *folders, const char *path)
+				const struct rg_list *folders, const char **path)
 {
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const char *file = *path;
+	const int fd = open(file, O_RDONLY | O_CLOEXEC);
 	char head[MAX_HEAD + 1] = "";
 	const int error = fd < 0 || read(fd, head, MAX_HEAD) < 0 ? errno : 0;
 	const char *problem;
+	const char *real;
 
+	*path = NULL;
 	if (fd >= 0)
 		close(fd);
 	if (error != 0)
-		return rg_file_failure(pool, path, error).problem;
+		return rg_file_failure(pool, file, error).problem;
 	if (rg_text_after(head, ELFMAG))
 		return NULL;
 	if (!rg_text_after(head, "#!"))
 		return rg_pool_format(pool,
 				      "%s is no binary, and its first two bytes are not #!; start "
 				      "it with a line such as #!/usr/bin/python3",
-				      path);
+				      file);
 	head[strcspn(head, "\n")] = '\0';
-	problem = check_interpreter(call, pool, folders, head + 2);
-	return problem ? rg_pool_format(pool, "the #! line of %s: %s", path, problem) : NULL;
+	problem = find_interpreter(call, pool, folders, head + 2, path);
+	if (problem)
+		return rg_pool_format(pool, "the #! line of %s: %s", file, problem);
+	/* Python looks for modules beside the script first. */
+	real = rg_file_resolve(pool, file);
+	return real ? check_searched(call, pool, rg_path_folder(pool, real))
+		    : rg_file_failure(pool, file, errno).problem;
+}
+
+/* The interpreter decides as much as the script does, and may be a script itself. */
+static const char *check_program(struct rg_call *call, struct rg_pool *pool,
+				 const struct rg_list *folders, const char *program)
+{
+	const char *problem = check_executable(call, pool, program);
+	const char *path = program;
+
+	for (int scripts = 0; path && !problem; scripts++) {
+		if (scripts > MAX_SCRIPTS)
+			return rg_pool_format(pool,
+					      "the #! lines from %s lead to no binary in %d steps",
+					      program, MAX_SCRIPTS);
+		problem = check_format(call, pool, folders, &path);
+	}
+	return problem;
 }
 
 static const char *check_folders(struct rg_call *call, struct rg_pool *pool,
@@ -141,7 +194,7 @@ static const char *check_folders(struct rg_call *call, struct rg_pool *pool,
 {
 	for (size_t i = 0; i < folders->count; i++) {
 		const char *problem = *folders->at[i] == '/'
-					      ? call->check_trusted(call, folders->at[i])
+					      ? check_searched(call, pool, folders->at[i])
 					      : "each folder needs an absolute path";
 
 		if (problem)
@@ -177,7 +230,5 @@ const char *rg_program_check(struct rg_call *call, struct rg_pool *pool)
 	check_arguments(call);
 	rg_list_split(pool, &folders, rg_pairs_get(&environment, "PATH"), ':');
 	problem = check_folders(call, pool, &folders);
-	if (!problem)
-		problem = check_executable(call, pool, path);
-	return problem ? problem : check_format(call, pool, &folders, path);
+	return problem ? problem : check_program(call, pool, &folders, path);
 }

@@ -362,6 +362,40 @@ def test_the_interpreter_and_the_path_must_be_trusted(gate, line, loose):
     assert "is writable by its group or by others" in complaint(gate)
 
 
+@pytest.mark.parametrize("line", ["#!{tools}/shim", "#!/usr/bin/env shim"])
+def test_so_must_the_interpreter_of_an_interpreter(gate, line):
+    tools = gate.folder / "tools"
+    tools.mkdir()
+    shutil.copy("/bin/sh", tools)
+    (tools / "shim").write_text(f"#!{tools}/sh\necho pass\n")
+    (tools / "shim").chmod(0o755)
+    install(gate, line.format(tools=tools) + "\n", f"env=PATH={tools}")
+    assert gate.decide().status == 0
+    (tools / "sh").chmod(0o777)
+    assert f"the #! line of {tools}/shim: {tools}/sh is writable by" in complaint(gate)
+
+
+def test_check_finds_a_script_that_is_its_own_interpreter(gate):
+    install(gate, f"#!{gate.config}/check\n")
+    assert "lead to no binary" in complaint(gate)
+
+
+@pytest.mark.parametrize(
+    "options", ["program={open}/check", "program=link", "program=/bin/echo env=PATH={open}"]
+)
+def test_code_is_not_looked_for_in_a_sticky_folder(gate, options):
+    folder = gate.folder / "open"
+    folder.mkdir()
+    (folder / "check").write_text("#!/bin/sh\necho pass\n")
+    (folder / "check").chmod(0o755)
+    (gate.config / "link").symlink_to(folder / "check")
+    gate.stack(f"authorize required exec argument=pass {options.format(open=folder)}")
+    assert gate.decide().status == 0
+    folder.chmod(0o1777)
+    assert f"others can add files to {folder}," in complaint(gate)
+    assert gate.decide().status == 78
+
+
 def test_check_warns_of_an_argument_that_a_job_may_change(gate):
     script = gate.write("script", "echo pass\n")
     gate.stack("authorize required exec program=/bin/sh argument=script")
