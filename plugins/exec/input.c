@@ -35,10 +35,14 @@ static const char *const shared[] = {
 	NULL,
 };
 
-/* The host conceals the credentials that a plugin of the stack knows of. These are the others. */
+/*
+ * The host conceals the credentials that a plugin of the stack knows of. This guesses at the
+ * others. Not every "*_key" is one: a ticket has a key too.
+ */
 static const char *const secret_names[] = {
-	"*token*",	"*jwt*",	"*secret*",	 "*password*", "*passphrase*",
-	"*credential*", "*access_key*", "*private_key*", "*api_key*",  NULL,
+	"*token*",   "*jwt*",	 "*secret*",  "*password*",   "*passwd*",      "*passphrase*",
+	"*_pass",    "*_pwd",	 "*_pat",     "*credential*", "*access_key*",  "*private_key*",
+	"*api_key*", "*apikey*", "*ssh_key*", "*deploy_key*", "*signing_key*", NULL,
 };
 
 static json_t *fact_value(struct rg_call *call, const char *name)

@@ -218,7 +218,7 @@ def test_no_signal_stays_ignored_or_blocked(gate):
 
 
 def test_named_variables_go_to_the_input_unless_a_plugin_conceals_them(gate):
-    seen = witness(gate, "variable=TICKET variable=UNSET variable=ID")
+    seen = witness(gate, "variable=TICKET variable=UNSET_TICKET_KEY variable=ID")
     stack = (gate.config / "stack").read_text()
     gate.write("stack", stack.replace("jwks=", "token=env:ID jwks="))
     variables = {"TICKET": "CHG-1", "OTHER": "x", "ID": gate.github.mint(Job(), "runnergate")}
@@ -330,6 +330,9 @@ def test_a_binary(gate):
         ("variable=A,B", "repeat it for several"),
         ("variable=GITHUB_TOKEN", "is named like a credential"),
         ("variable=TF_VAR_db_password", "is named like a credential"),
+        ("variable=DB_PASSWD", "is named like a credential"),
+        ("variable=GITHUB_PAT", "is named like a credential"),
+        ("variable=SSH_KEY", "is named like a credential"),
     ],
 )
 def test_check_finds_bad_options(gate, options, why):
