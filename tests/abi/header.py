@@ -1,7 +1,8 @@
 """Reads a plugin header, and has the compiler say whether a later one keeps its promises.
 
 Each level-N folder holds the header as that level was released, and is never edited. A header that
-adds anything raises RG_ABI_LEVEL and gets a new folder.
+adds anything raises RG_ABI_LEVEL and gets a new folder. facts.txt has the facts that plugins were
+promised, and only grows.
 """
 
 import pathlib
@@ -24,6 +25,7 @@ class Header:
         code = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
         self.constants = dict(re.findall(r"^#define (RG_\w+) +(\S+)", code, re.M))
         self.level = int(self.constants.pop("RG_ABI_LEVEL"))
+        self.tokens = re.findall(r"\w+|\S", re.sub(r"#define RG_ABI_LEVEL .*", "", code))
         self.declarations = re.findall(r"^(?:typedef|extern const) [^;]+;", code, re.M)
         self.bodies = dict(re.findall(r"^struct (\w+) \{(.*?)^\};", code, re.M | re.S))
         self.members = {
@@ -34,6 +36,7 @@ class Header:
 
 def assertions(old, grown):
     """Each old struct is declared again under another name, beside the new one."""
+    yield "#pragma pack()"  # or the new header's would shape the old structs too
     yield from old.declarations
     for name, value in old.constants.items():
         yield f'_Static_assert({name} == {value}, "{name} changed");'
@@ -64,10 +67,10 @@ def breaks(old, new):
     for name, members in old.members.items():
         if new.members[name][: len(members)] != members:
             return f"{name} has a new member before its end"
-    if not grown and (new.level, new.members, new.constants.keys()) != (
-        old.level,
-        old.members,
-        old.constants.keys(),
-    ):
+    rest = iter(new.tokens)
+    for token in old.tokens:
+        if token not in rest:
+            return f"the header no longer has {token} where it was"
+    if not grown and (new.level, new.tokens) != (old.level, old.tokens):
         return "the header has something new; raise RG_ABI_LEVEL"
     return ""

@@ -54,6 +54,11 @@ def test_layout_types_and_constants_are_kept(frozen):
         ([("int status;", "int status; int padding;"), RAISED], "new member before its end"),
         ([(LAST_SERVICE, LAST_SERVICE + " int more;")], "rg_call changed its size"),
         ([("#define RG_ROLE", "#define RG_SECRET 0x8U\n#define RG_ROLE")], "raise RG_ABI_LEVEL"),
+        ([("typedef uint32_t", "enum { RG_NEW }; typedef uint32_t")], "raise RG_ABI_LEVEL"),
+        ([("struct rg_file {", "#pragma pack(4)\nstruct rg_file {"), RAISED], "moved"),
+        ([("rg_plugin rg_plugin_v1", "rg_plugin rg_plugin_v2"), RAISED], "has rg_plugin_v1"),
+        ([('__attribute__((visibility("default")))', ""), RAISED], "no longer has"),
+        ([("#include <stdbool.h>", "#define bool int"), RAISED], "no longer has"),
     ],
 )
 def test_a_break_is_noticed(edits, complaint):

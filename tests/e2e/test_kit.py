@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from abi.header import CURRENT, Header
+from abi.header import CURRENT, HERE, Header
 from support import needs, plans
 from support.github import Job, pull_request
 from support.pipeline import MAIN, SCRIPTED, SEAL, only_terraform
@@ -224,6 +224,14 @@ def test_the_reference_has_every_fact_that_the_code_names():
     for fact in filter(None, facts.values()):
         assert fact.type in ("text", "number", "boolean", "list", "text or list")
         assert fact.phase in PHASES and f".It Sy {fact.source}\n" in section("FACTS")
+
+
+def test_no_promised_fact_is_renamed_or_changed():
+    """A plugin that looks for a fact that has gone finds it absent, and may well pass."""
+    present = {", ".join([name, *(fact or ())[:3]]) for name, fact in documented_facts().items()}
+    promised = set((HERE / "facts.txt").read_text().splitlines())
+    assert not promised - present, "this breaks plugins"
+    assert not present - promised, "add them to facts.txt"
 
 
 def test_the_reference_has_every_member_and_constant():
