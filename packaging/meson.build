@@ -30,4 +30,14 @@ install_data(
   rename: 'runnergate',
   install_dir: get_option('datadir') / 'bash-completion' / 'completions',
 )
-install_subdir('examples', install_dir: get_option('datadir') / 'runnergate')
+install_subdir(
+  'examples',
+  install_dir: get_option('datadir') / 'runnergate',
+  # What `make test` leaves in them.
+  exclude_files: [
+    'plugins/freeze/freeze.so',
+    'plugins/owners/example.tfplan',
+    'plugins/ticket/example.tfplan',
+    'plugins/ticket/ticket.so',
+  ],
+)
