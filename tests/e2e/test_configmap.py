@@ -106,6 +106,15 @@ def test_a_pods_user_decides_from_it(gate, volume, mode, fs_group):
     assert gate.decide("start", fork("pull_request_target"), under=pod).status == 77
 
 
+@pytest.mark.parametrize("mode, status", [(0o644, 78), (0o755, 0)])
+def test_a_program_for_exec_needs_a_default_mode(gate, volume, mode, status):
+    pod = volume.in_pod()
+    line = f"authorize required exec program=check env=PATH={volume.path}\n"
+    stack = volume.files["stack"].rstrip("\n") + "\n" + line
+    volume.update({"stack": stack, "check": "#!/bin/sh\necho pass\n"}, mode=mode)
+    assert gate.decide(under=pod).status == status
+
+
 def test_the_same_modes_on_a_writable_mount_are_refused(gate, volume):
     volume.update()
     volume.path.chmod(0o2777)
