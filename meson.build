@@ -61,7 +61,7 @@ http = shared_module(
   'loader/http/transport.c',
   name_prefix: '',
   include_directories: includes,
-  dependencies: dependency('libcurl', version: '>= 7.66'),
+  dependencies: dependency('libcurl', version: '>= 7.70'),
   install: true,
   install_dir: home,
 )

@@ -117,14 +117,36 @@ const char *rg_platform_issuer(const struct rg_platform *platform, const struct 
 unsigned rg_platform_traits(const struct rg_platform *platform, const char *event)
 {
 	for (const struct rg_event *listed = platform->events; listed->name; listed++)
-		if (rg_text_is(listed->name, event))
+		if (rg_text_is_folded(event, listed->name))
 			return listed->traits;
 	return 0;
+}
+
+unsigned rg_platform_any_traits(const struct rg_platform *platform, const struct rg_list *events)
+{
+	unsigned traits = 0;
+
+	for (size_t i = 0; i < events->count; i++)
+		traits |= rg_platform_traits(platform, events->at[i]);
+	return traits;
+}
+
+unsigned rg_platform_all_traits(const struct rg_platform *platform, const struct rg_list *events)
+{
+	unsigned traits = ~0U;
+
+	for (size_t i = 0; i < events->count; i++)
+		traits &= rg_platform_traits(platform, events->at[i]);
+	return traits;
 }
 
 struct rg_list rg_platform_events(struct rg_pool *pool, const struct rg_platform *platform,
 				  const struct rg_rule *rule)
 {
+	/* Once it is merged, a pull request's branch is its base. */
+	const bool fits_pull = !rg_rule_condition(rule, RG_TEST_TAG) &&
+			       rg_conditions_agree(rg_rule_condition(rule, RG_TEST_BRANCH),
+						   rg_rule_condition(rule, RG_TEST_BASE_BRANCH));
 	struct rg_list names = { 0 };
 	unsigned needed = 0;
 
@@ -136,6 +158,7 @@ struct rg_list rg_platform_events(struct rg_pool *pool, const struct rg_platform
 		needed |= RG_MAY_BE_FORK;
 	for (const struct rg_event *event = platform->events; event->name; event++)
 		if ((event->traits & needed) == needed &&
+		    (fits_pull || !(event->traits & RG_PULL_REF)) &&
 		    rg_rule_admits(rule, RG_TEST_EVENT, event->name))
 			rg_list_add(pool, &names, event->name);
 	return names;

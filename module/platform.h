@@ -55,6 +55,11 @@ RG_MUST_USE unsigned rg_platform_traits(const struct rg_platform *platform, cons
 RG_MUST_USE struct rg_list rg_platform_events(struct rg_pool *pool,
 					      const struct rg_platform *platform,
 					      const struct rg_rule *rule);
+/* The traits that any of the events has, and those that all of them have. */
+RG_MUST_USE unsigned rg_platform_any_traits(const struct rg_platform *platform,
+					    const struct rg_list *events);
+RG_MUST_USE unsigned rg_platform_all_traits(const struct rg_platform *platform,
+					    const struct rg_list *events);
 /* A condition's value as the claim spells it: a branch with its refs/heads/, and so on. */
 RG_MUST_USE const char *rg_platform_spell(struct rg_pool *pool, const struct rg_platform *platform,
 					  const char *issuer, enum rg_test test, const char *value);

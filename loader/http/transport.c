@@ -73,6 +73,26 @@ static bool configure(CURL *curl, struct rg_transfer *transfer, struct curl_slis
 		 curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer));
 }
 
+/*
+ * Parsing the system's bundle takes several times as long as a handshake. Where libcurl also has
+ * an indexed folder of authorities, as on Debian, that is tried alone first. No request is sent to
+ * a peer that is not verified, so the second try repeats nothing.
+ */
+static CURLcode perform_verified(CURL *curl, struct rg_transfer *transfer)
+{
+	const curl_version_info_data *defaults = curl_version_info(CURLVERSION_NOW);
+	CURLcode code;
+
+	if (transfer->request->ca || !defaults->capath || !defaults->cainfo ||
+	    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL))
+		return curl_easy_perform(curl);
+	code = curl_easy_perform(curl);
+	if (code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE)
+		return code;
+	code = curl_easy_setopt(curl, CURLOPT_CAINFO, defaults->cainfo);
+	return code == CURLE_OK ? curl_easy_perform(curl) : code;
+}
+
 static void perform(struct rg_transfer *transfer)
 {
 	CURLcode code = CURLE_FAILED_INIT;
@@ -83,7 +103,7 @@ static void perform(struct rg_transfer *transfer)
 
 	if (curl && list_headers(transfer->request->headers, &headers) &&
 	    configure(curl, transfer, headers))
-		code = curl_easy_perform(curl);
+		code = perform_verified(curl, transfer);
 	if (code == CURLE_OK)
 		code = curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
 	if (code == CURLE_OK)

@@ -11,7 +11,5 @@ void rg_advice_on_rules(struct rg_config *config);
 void rg_advice_on_targets(struct rg_config *config);
 void rg_advice_warn(struct rg_config *config, struct rg_spot spot, const char *format, ...)
 	RG_PRINTF(3, 4);
-/* Whether one value could meet both lines. Either may be NULL. */
-RG_MUST_USE bool rg_advice_compatible(const struct rg_condition *a, const struct rg_condition *b);
 
 #endif

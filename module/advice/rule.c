@@ -1,24 +1,12 @@
 /* Advice on one rule at a time: that it admits too much, or nothing at all. */
 #include <string.h>
 
-#include "loader/base/glob.h"
 #include "loader/base/text.h"
 #include "module/advice/advice.h"
 #include "module/platform.h"
 #include "module/rules/condition.h"
 
-#define NEVER "this rule can never match: "
-
-bool rg_advice_compatible(const struct rg_condition *a, const struct rg_condition *b)
-{
-	if (!a || !b || a->values.count == 0 || b->values.count == 0)
-		return true;
-	for (size_t i = 0; i < a->values.count; i++)
-		for (size_t j = 0; j < b->values.count; j++)
-			if (rg_glob_overlap(a->values.at[i], b->values.at[j]))
-				return true;
-	return false;
-}
+#define MIN_COMMIT 40 /* digits */
 
 static void advise_on_line(struct rg_config *config, const struct rg_rule *rule,
 			   const struct rg_condition *condition)
@@ -36,15 +24,48 @@ static void advise_on_line(struct rg_config *config, const struct rg_rule *rule,
 	if (risks[condition->test] && (waived || (guards && rg_condition_is_open(condition))))
 		rg_advice_warn(config, condition->spot, "`%s %s` admits %s", condition->label,
 			       waived ? "any" : "*", risks[condition->test]);
-	if (condition->test != RG_TEST_BRANCH && condition->test != RG_TEST_TAG &&
-	    condition->test != RG_TEST_BASE_BRANCH)
-		return;
-	for (size_t i = 0; i < condition->values.count; i++)
-		if (rg_text_after(condition->values.at[i], "refs/"))
-			rg_advice_warn(
-				config, condition->spot,
-				"%s takes a bare name such as main, so \"%s\" will not match",
-				condition->label, condition->values.at[i]);
+}
+
+/* A workflow's ref is a full one or a commit, though `uses:` takes a bare name. */
+static bool is_workflow(const struct rg_platform *platform, const char *value)
+{
+	const char *ref = strrchr(value, '@');
+
+	if (platform->id == RG_GITLAB && !strstr(value, "//"))
+		return false;
+	return strstr(value, "@refs/") ||
+	       (ref && strlen(ref) > MIN_COMMIT && rg_text_made_of(ref + 1, RG_DIGITS "abcdef"));
+}
+
+/* NULL, or how to write a value of which no job has the like. */
+static const char *misspelling(const struct rg_platform *platform, const struct rg_rule *rule,
+			       enum rg_test test, const char *value)
+{
+	if (test == RG_TEST_BRANCH || test == RG_TEST_TAG || test == RG_TEST_BASE_BRANCH)
+		return rg_text_after(value, "refs/") ? "it takes a bare name such as main" : NULL;
+	if (!platform || strchr(value, '*'))
+		return NULL;
+	if (test == RG_TEST_WORKFLOW && !is_workflow(platform, value))
+		return platform->id == RG_GITLAB ? "write GROUP/PROJECT//PATH@refs/heads/BRANCH"
+						 : "write OWNER/NAME/PATH@refs/heads/BRANCH";
+	if (test == RG_TEST_EVENT && !rg_platform_traits(platform, value) &&
+	    !rg_rule_admits(rule, RG_TEST_ORIGIN, "unknown"))
+		return "it is misspelt, or its jobs are of unknown origin";
+	return NULL;
+}
+
+static void advise_on_values(struct rg_config *config, const struct rg_platform *platform,
+			     const struct rg_rule *rule, const struct rg_condition *condition)
+{
+	for (size_t i = 0; i < condition->values.count; i++) {
+		const char *value = condition->values.at[i];
+		const char *why = misspelling(platform, rule, condition->test, value);
+
+		if (why)
+			rg_advice_warn(config, condition->spot,
+				       "the %s \"%s\" will never match: %s", condition->label,
+				       value, why);
+	}
 }
 
 static bool is_exact(const struct rg_condition *condition)
@@ -78,7 +99,7 @@ static const char *contradiction(struct rg_pool *pool, const struct rg_rule *rul
 
 		if (line->test == RG_TEST_CLAIM || line->values.count == 0)
 			continue;
-		if (!rg_advice_compatible(first[line->test], line))
+		if (!rg_conditions_agree(first[line->test], line))
 			return rg_pool_format(pool,
 					      "every line must match, and its %s lines share no "
 					      "value; put the values on one line",
@@ -120,15 +141,30 @@ static const char *impossible_event(struct rg_pool *pool, const struct rg_platfo
 			      by_base ? " and a base-branch" : "");
 }
 
-/* Every rule of this kind needs a job that bears no secrets, and only a fork's can be one. */
-static const char *unnamed_stranger(const struct rg_rule *rule)
+static bool has_exact_value(const struct rg_condition *condition)
 {
-	const unsigned naming = 1U << RG_TEST_EVENT | 1U << RG_TEST_WORKFLOW;
+	for (size_t i = 0; condition && i < condition->values.count; i++)
+		if (!strchr(condition->values.at[i], '*'))
+			return true;
+	return false;
+}
 
-	if (rg_rule_admits(rule, RG_TEST_ORIGIN, "same-repo") ||
-	    rg_rule_admits(rule, RG_TEST_ORIGIN, "fork") || (rule->tests & naming) == naming)
+/* Only a fork's pull request on GitHub can be out of reach of secrets. */
+static const char *unnamed_stranger(struct rg_pool *pool, const struct rg_platform *platform,
+				    const struct rg_rule *rule)
+{
+	const struct rg_list events = rg_platform_events(pool, platform, rule);
+
+	if (rg_rule_admits(rule, RG_TEST_ORIGIN, "same-repo"))
 		return NULL;
-	return "a job of unknown origin is admitted only by its event and its workflow; name both";
+	if (platform->id == RG_GITLAB)
+		return "on gitlab, only a same-repo job can be admitted";
+	if ((rg_rule_admits(rule, RG_TEST_ORIGIN, "fork") &&
+	     (rg_platform_any_traits(platform, &events) & RG_PULL_REF)) ||
+	    (has_exact_value(rg_rule_condition(rule, RG_TEST_EVENT)) &&
+	     has_exact_value(rg_rule_condition(rule, RG_TEST_WORKFLOW))))
+		return NULL;
+	return "its jobs are within reach of secrets, so name their event and workflow, without *";
 }
 
 static void advise_on_reach(struct rg_config *config, const struct rg_platform *platform,
@@ -139,12 +175,14 @@ static void advise_on_reach(struct rg_config *config, const struct rg_platform *
 
 	if (!why && !has_own_target(&config->rules, rule))
 		why = "its targets belong to other repositories than the one that it names";
-	if (!why)
-		why = unnamed_stranger(rule);
 	if (!why && platform)
 		why = impossible_event(&scratch, platform, rule);
+	if (!why && platform)
+		why = unnamed_stranger(&scratch, platform, rule);
 	if (why)
-		rg_advice_warn(config, rule->spot, NEVER "%s", why);
+		rg_advice_warn(config, rule->spot, "this rule can never match: %s", why);
+	for (size_t i = 0; i < rule->count && !why; i++)
+		advise_on_values(config, platform, rule, &rule->conditions[i]);
 	rg_pool_release(&scratch);
 }
 

@@ -1,9 +1,11 @@
 /* Advice on a target, with its roles and all the rules that give them. */
-#include "loader/base/buf.h"
 #include "loader/base/text.h"
 #include "module/advice/advice.h"
+#include "module/platform.h"
 #include "module/rules/condition.h"
 #include "module/rules/index.h"
+
+#define MAX_PAIRED 1000 /* rules of one target; each apply rule is held against all the others */
 
 /* The first target to have a role for its applies. */
 struct holder {
@@ -42,28 +44,45 @@ static bool can_share_run(const struct rg_rule *plan, const struct rg_rule *appl
 					       RG_TEST_BASE_BRANCH, RG_TEST_ACTOR };
 
 	for (size_t i = 0; i < RG_COUNT(shared); i++)
-		if (!rg_advice_compatible(rg_rule_condition(plan, shared[i]),
-					  rg_rule_condition(apply, shared[i])))
+		if (!rg_conditions_agree(rg_rule_condition(plan, shared[i]),
+					 rg_rule_condition(apply, shared[i])))
 			return false;
 	return !(rg_rule_condition(plan, RG_TEST_BRANCH) &&
 		 rg_rule_condition(apply, RG_TEST_TAG)) &&
 	       !(rg_rule_condition(plan, RG_TEST_TAG) && rg_rule_condition(apply, RG_TEST_BRANCH));
 }
 
-static bool is_fed(const struct rg_target *target, const struct rg_rule_set *set,
-		   const struct rg_rule *apply)
+/* Under `same commit`, a plan from another run may not be a pull request's. */
+static bool can_outlive_run(const struct rg_config *config, const struct rg_target *target,
+			    const struct rg_rule *plan)
+{
+	const struct rg_platform *platform = rg_platform_of(&config->stack);
+	struct rg_pool scratch = { 0 };
+	struct rg_list events;
+	bool can;
+
+	if (target->same != RG_SAME_COMMIT || !platform)
+		return target->same != RG_SAME_RUN;
+	events = rg_platform_events(&scratch, platform, plan);
+	can = !(rg_platform_all_traits(platform, &events) & RG_MAY_BE_FORK);
+	rg_pool_release(&scratch);
+	return can;
+}
+
+static bool is_fed(const struct rg_config *config, const struct rg_target *target,
+		   const struct rg_rule_set *set, const struct rg_rule *apply)
 {
 	const struct rg_condition sealed_by = { .values = target->sealed_by };
 
-	for (size_t i = 0; i < set->count; i++) {
+	for (size_t i = 0; i < set->count && set->count <= MAX_PAIRED; i++) {
 		const struct rg_rule *plan = set->at[i];
 
 		if ((plan->actions & 1U << RG_PLAN) &&
-		    rg_advice_compatible(rg_rule_condition(plan, RG_TEST_WORKFLOW), &sealed_by) &&
-		    (target->same != RG_SAME_RUN || can_share_run(plan, apply)))
+		    rg_conditions_agree(rg_rule_condition(plan, RG_TEST_WORKFLOW), &sealed_by) &&
+		    (can_share_run(plan, apply) || can_outlive_run(config, target, plan)))
 			return true;
 	}
-	return false;
+	return set->count > MAX_PAIRED;
 }
 
 static void advise_on_applies(struct rg_config *config, const struct rg_target *target,
@@ -79,20 +98,24 @@ static void advise_on_applies(struct rg_config *config, const struct rg_target *
 				config, rule->spot,
 				"direct-apply on %s has no plan, so it skips the %s at stack:%u",
 				target->name, rg_phases[reviewer->phase].name, reviewer->spot.line);
-		if ((rule->actions & 1U << RG_APPLY) && !is_fed(target, set, rule))
+		if ((rule->actions & 1U << RG_APPLY) && !is_fed(config, target, set, rule))
 			rg_advice_warn(config, rule->spot,
-				       "no rule allows a plan on %s that this apply could take%s",
+				       "no rule allows a plan on %s that this apply could take; "
+				       "allow one for the same event and branch%s",
 				       target->name,
-				       target->same == RG_SAME_RUN
-					       ? "; allow plan for the same event and branch"
-					       : "; allow plan for a workflow that may seal");
+				       target->sealed_by.count > 0 ? ", by a workflow in sealed-by"
+								   : "");
 	}
 }
 
-static const char *sorted(struct rg_pool *pool, struct rg_list *texts)
+static const char *sorted(struct rg_pool *pool, const struct rg_list *texts)
 {
-	rg_list_sort(texts);
-	return rg_list_join(pool, texts, "\n");
+	struct rg_list copy = { 0 };
+
+	for (size_t i = 0; i < texts->count; i++)
+		rg_list_add(pool, &copy, texts->at[i]);
+	rg_list_sort(&copy);
+	return rg_list_join(pool, &copy, "\n");
 }
 
 /* Who gets the apply role, as a text that does not depend on where or in what order it is said. */
@@ -110,17 +133,25 @@ static const char *terms_of(struct rg_pool *pool, const struct rg_target *target
 			continue;
 		for (size_t j = 0; j < rule->count; j++)
 			rg_list_add(pool, &lines,
-				    rg_pool_format(
-					    pool, "%s %s", rule->conditions[j].label,
-					    rg_list_join(pool, &rule->conditions[j].values, " ")));
+				    rg_pool_format(pool, "%s %s", rule->conditions[j].label,
+						   sorted(pool, &rule->conditions[j].values)));
 		rg_list_add(pool, &rules, sorted(pool, &lines));
 	}
 	return sorted(pool, &rules);
 }
 
-static const char *role_key(struct rg_pool *pool, const struct rg_role *role)
+/* Two Vaults, or two mounts, may each have a role of one name. */
+static const char *role_key(const struct rg_config *config, const struct rg_target *target,
+			    const struct rg_role *role)
 {
-	return rg_pool_format(pool, "%s %s", role->plugin, role->name);
+	const struct rg_stack *stack = &config->stack;
+	const struct rg_line *line = stack->lines;
+
+	while (line < stack->lines + stack->count &&
+	       !(rg_text_is(line->name, role->plugin) && rg_line_covers(line, target->name)))
+		line++;
+	return rg_pool_format(config->report.pool, "%s %s %td", role->plugin, role->name,
+			      rg_text_is(role->plugin, "vault") ? line - stack->lines : 0);
 }
 
 static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holders,
@@ -132,7 +163,7 @@ static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holde
 
 	*own = (struct holder){ target, terms_of(pool, target, set) };
 	for (size_t i = 0; i < roles->count; i++) {
-		const char *key = role_key(pool, &roles->at[i]);
+		const char *key = role_key(config, target, &roles->at[i]);
 		const struct holder *first = rg_map_get(holders, key);
 
 		if (!first)
@@ -154,7 +185,7 @@ static void advise_on_plan_roles(struct rg_config *config, const struct rg_map *
 
 	for (size_t i = 0; i < roles->count; i++) {
 		const struct holder *holder =
-			rg_map_get(holders, role_key(config->report.pool, &roles->at[i]));
+			rg_map_get(holders, role_key(config, target, &roles->at[i]));
 
 		if (holder && holder->target != target)
 			rg_advice_warn(config, roles->at[i].spot,

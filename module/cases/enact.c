@@ -126,6 +126,12 @@ static const char *enact_on_github(const struct scene *scene, struct rg_request 
 		claim(scene, "ref", "refs/pull/1/merge");
 	if (!pull && (words[RG_CASE_BASE_BRANCH] || words[RG_CASE_HEAD_BRANCH]))
 		return "only a pull request has a base-branch or a head-branch; name its event";
+	if ((scene->traits & RG_PULL_REF) &&
+	    (words[RG_CASE_TAG] ||
+	     (words[RG_CASE_BRANCH] &&
+	      !rg_text_is(words[RG_CASE_BRANCH], word_or(scene, RG_CASE_BASE_BRANCH, "main")))))
+		return "a pull request's only branch is its base, once it is merged; use "
+		       "head-branch";
 	claim(scene, "base_ref", word_or(scene, RG_CASE_BASE_BRANCH, pull ? "main" : ""));
 	claim(scene, "head_ref", word_or(scene, RG_CASE_HEAD_BRANCH, pull ? "topic" : ""));
 	workflow = workflow_or(scene, ".github/workflows/ci.yml");
@@ -148,6 +154,8 @@ static const char *enact_on_gitlab(const struct scene *scene, struct rg_request 
 	(void)request;
 	if (words[RG_CASE_BASE_BRANCH])
 		return "a gitlab job has no base-branch; remove that line";
+	if (scene->traits == RG_OWN_REF && (words[RG_CASE_HEAD_BRANCH] || scene->foreign))
+		return "only a merge request has a head-branch or another origin; name its event";
 	if (!words[RG_CASE_TAG])
 		claim_for(scene, RG_TEST_BRANCH, branch);
 	claim(scene, "ref", word_or(scene, RG_CASE_TAG, branch));

@@ -4,13 +4,18 @@
 #include "loader/base/text.h"
 #include "module/cases/case.h"
 
+/* "branch" means that condition, and not any reason that happens to hold the word. */
 static bool is_mentioned(const struct rg_decision *decision, const char *text)
 {
-	const struct rg_list notes =
-		rg_decision_notes(decision, decision->verdict == RG_PASS ? RG_WARNING : RG_REFUSAL);
+	const enum rg_weight weight = decision->verdict == RG_PASS ? RG_WARNING : RG_REFUSAL;
+	const struct rg_report *report = &decision->report;
 
-	for (size_t i = 0; i < notes.count; i++)
-		if (strstr(notes.at[i], text))
+	for (const struct rg_note *note = report->notes; note < report->notes + report->count;
+	     note++)
+		if (note->weight == weight &&
+		    (rg_rules_is_condition(text)
+			     ? rg_text_is_folded(note->subject, text)
+			     : strstr(rg_note_text(report->pool, note, ""), text) != NULL))
 			return true;
 	return false;
 }
@@ -22,7 +27,7 @@ static const char *role_given(const struct rg_decision *decision, const char *pl
 	if (rg_decision_role(decision))
 		role = rg_roles_find(&decision->target->roles[rg_actions[decision->action].tier],
 				     plugin);
-	return role ? role->name : "none";
+	return role ? role->name : NULL;
 }
 
 static void compare(struct rg_pool *pool, struct rg_list *differences, const char *what,
@@ -40,9 +45,11 @@ struct rg_list rg_case_judge(struct rg_pool *pool, const struct rg_case *test,
 	const char *origin = rg_facts_one(&decision->facts, "job.origin");
 	struct rg_list differences = { 0 };
 
-	/* A fork cannot push, so such a case would test another job than it says. */
+	/* With a fork's push or a misspelt event, the case would test another job than it says. */
 	if (origin)
-		compare(pool, &differences, "origin", test->words[RG_CASE_ORIGIN], origin);
+		compare(pool, &differences, "origin",
+			test->words[RG_CASE_ORIGIN] ? test->words[RG_CASE_ORIGIN] : "same-repo",
+			origin);
 	compare(pool, &differences, "decision", test->result, rg_decision_result(decision));
 	if (differences.count > 0)
 		return differences;

@@ -107,6 +107,9 @@ static void take_because(struct rg_parser *parser, struct rg_case *test)
 	struct rg_list words = { 0 };
 
 	rg_parser_take_words(parser, 1, &words);
+	if (!*words.at[0])
+		rg_parser_error(parser,
+				"because needs a condition's name, or some of a reason's text");
 	rg_list_add(parser->pool, &test->because, rg_list_join(parser->pool, &words, " "));
 }
 

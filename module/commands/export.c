@@ -34,7 +34,7 @@ static json_t *describe_gaps(const struct rg_export *export, const struct rg_tru
 		rg_report_add(export->report, RG_WARNING, gap->spot, trust->name, "%s: %s",
 			      gap->condition, gap->opening);
 		rg_json_put(object, "rule",
-			    rg_json_from_text(rg_spot_text(export->pool, gap->rule->spot)));
+			    rg_json_from_text(rg_spot_text(export->pool, gap->rule)));
 		rg_json_put(object, "condition", rg_json_from_text(gap->condition));
 		rg_json_put(object, "leaves_open", rg_json_from_text(gap->opening));
 		rg_json_append(gaps, object);
@@ -85,9 +85,15 @@ static json_t *build(struct rg_export *export, const struct selection *selection
 	for (size_t i = 0; i < export->count; i++) {
 		struct rg_trust *trust = export->trusts[i];
 
-		if ((!selection->target || rg_list_has(&trust->targets, selection->target)) &&
-		    (!selection->role || rg_text_is_folded(trust->name, selection->role)))
-			rg_json_put(roles, trust->name, describe(export, selection->cloud, trust));
+		if ((selection->target && !rg_list_has(&trust->targets, selection->target)) ||
+		    (selection->role && !rg_text_is_folded(trust->name, selection->role)))
+			continue;
+		if (json_object_get(roles, trust->name))
+			rg_report_error(export->report, trust->role->spot,
+					"%s is also the name of a role in another Vault or mount; "
+					"rename one, or export one target at a time",
+					trust->name);
+		rg_json_put(roles, trust->name, describe(export, selection->cloud, trust));
 	}
 	if (selection->role)
 		document =

@@ -32,6 +32,11 @@ static bool has_key(const struct rg_export *export, const char *claim)
 	return rg_glob_match_any(keys->claims, claim);
 }
 
+static bool is_open_subject(const struct rg_clause *clause)
+{
+	return rg_text_is(clause->claim, "sub") && rg_condition_is_open(clause->condition);
+}
+
 /* IAM rejects a policy for a hosted service that tests neither of these. */
 static bool needs_subject(const struct rg_way *kept)
 {
@@ -65,7 +70,7 @@ static struct rg_way narrow(const struct rg_export *export, struct rg_trust *tru
 	kept.clauses = NULL;
 	kept.count = 0;
 	for (size_t i = 0; i < way->count; i++)
-		if (has_key(export, way->clauses[i].claim))
+		if (has_key(export, way->clauses[i].claim) && !is_open_subject(&way->clauses[i]))
 			*RG_APPEND(export->pool, kept.clauses, kept.count) = way->clauses[i];
 	if (needs_subject(&kept)) {
 		const struct rg_clause *carried = rg_way_clause(way, rg_subject_claim(export));

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "loader/errand.h"
@@ -10,48 +11,65 @@
 
 struct collector {
 	struct rg_export *export;
-	struct rg_map trusts; /* by name, in which neither cloud minds the case */
+	struct rg_map trusts; /* by identity, in which neither cloud minds the case */
 	struct rg_map ways;   /* those that were seen */
 };
 
-/* The defaults are the plugin's, so it is asked. Without a line, nothing issues the role. */
-static struct rg_facts options_of(const struct rg_export *export, const struct rg_target *target,
-				  const struct rg_role *role)
-{
-	const struct rg_stack *stack = &export->config->stack;
-	const struct rg_run run = { .site = &export->config->site,
-				    .report = export->report,
-				    .deadline = RG_NEVER };
+/* One target's use of a role, through one line of the stack. */
+struct use {
+	const struct rg_target *target;
+	const struct rg_rule_set *rules;
+	enum rg_tier tier;
+	const struct rg_role *role;
+	struct rg_facts options;
+};
 
-	for (const struct rg_line *line = stack->lines; line < stack->lines + stack->count; line++)
-		if (line->takes_role && rg_text_is(line->name, role->plugin) &&
-		    rg_line_covers(line, target->name))
-			return rg_errand_options(&run, line, role);
-	rg_report_error(export->report, role->spot,
-			"no line of the stack issues this role for %s; widen its target= filter",
-			target->name);
-	return (struct rg_facts){ 0 };
+static const char *option_text(struct rg_pool *pool, const struct rg_facts *options,
+			       const char *name)
+{
+	const struct rg_fact *option = rg_facts_find(options, name);
+
+	return option ? rg_list_join(pool, &option->values, " ") : "";
 }
 
-static struct rg_trust *provide_trust(struct collector *collector, const struct rg_role *role,
-				      const struct rg_facts *options)
+/* An ARN says where its role is. A Vault role's name does not. */
+static const char *identity(struct rg_pool *pool, const struct use *use)
+{
+	const char *place =
+		rg_pool_format(pool, "%s/ %s/ %s/ ", option_text(pool, &use->options, "address"),
+			       option_text(pool, &use->options, "namespace"),
+			       option_text(pool, &use->options, "mount"));
+
+	return rg_pool_format(pool, "%s%s", rg_text_replace(pool, place, "// ", "/ "),
+			      use->role->name);
+}
+
+static struct rg_trust *provide_trust(struct collector *collector, const struct use *use)
 {
 	struct rg_export *export = collector->export;
-	struct rg_trust *trust = rg_map_get(&collector->trusts, role->name);
+	const char *key = identity(export->pool, use);
+	struct rg_trust *trust = rg_map_get(&collector->trusts, key);
 
-	if (trust)
-		return trust;
-	trust = rg_pool_alloc(export->pool, 1, sizeof(*trust));
-	*trust = (struct rg_trust){ .name = role->name, .role = role, .options = *options };
-	rg_map_put(export->pool, &collector->trusts, role->name, trust);
-	*RG_APPEND(export->pool, export->trusts, export->count) = trust;
+	if (!trust) {
+		trust = rg_pool_alloc(export->pool, 1, sizeof(*trust));
+		*trust = (struct rg_trust){ .name = use->role->name,
+					    .role = use->role,
+					    .options = use->options };
+		rg_map_put(export->pool, &collector->trusts, key, trust);
+		*RG_APPEND(export->pool, export->trusts, export->count) = trust;
+	}
+	if (!rg_text_is(option_text(export->pool, &trust->options, "policy"),
+			option_text(export->pool, &use->options, "policy")))
+		rg_report_error(export->report, use->role->spot,
+				"this role has other policies at %s; give each set its own role",
+				rg_spot_text(export->pool, trust->role->spot));
 	return trust;
 }
 
 static void add_way(struct collector *collector, struct rg_trust *trust, struct rg_way way)
 {
 	const struct rg_export *export = collector->export;
-	const char *key = rg_pool_format(export->pool, "%s\n%s\n%s\n%s", trust->name,
+	const char *key = rg_pool_format(export->pool, "%p\n%s\n%s\n%s", (void *)trust,
 					 rg_spot_text(export->pool, way.rule->spot),
 					 way.repository->id, way.audience);
 
@@ -65,39 +83,80 @@ static void add_way(struct collector *collector, struct rg_trust *trust, struct 
 				"more than 1,000 rules give this role; use several roles");
 }
 
+static bool serves(const struct rg_line *line, const struct use *use)
+{
+	bool for_tier = line->actions.count == 0;
+
+	for (enum rg_action action = 0; action < RG_ACTIONS; action++)
+		for_tier = for_tier || (rg_actions[action].tier == use->tier &&
+					rg_keyword_find(RG_KEYWORDS_OF(&line->actions),
+							rg_actions[action].name));
+	return for_tier && line->control != RG_CONTROL_OPTIONAL &&
+	       rg_line_covers(line, use->target->name);
+}
+
 /* Every rule that gives a role also allows `read`, so the apply job's init has the plan role. */
-static void add_role(struct collector *collector, const struct rg_target *target,
-		     const struct rg_rule_set *set, enum rg_tier tier)
+static void add_use(struct collector *collector, const struct use *use)
 {
 	const struct rg_export *export = collector->export;
-	const struct rg_role *role = rg_roles_find(&target->roles[tier], export->plugin);
-	const struct rg_facts options =
-		role ? options_of(export, target, role) : (struct rg_facts){ 0 };
 	const struct rg_rules *rules = &export->config->rules;
+	const struct rg_target *target = use->target;
+	const char *seconds = rg_facts_one(&use->options, "lifetime");
+	struct rg_trust *trust = provide_trust(collector, use);
 	struct rg_way way = {
 		.repository = rg_map_get(&rules->repositories, target->repository),
 		.owner = rg_map_get(&rules->owners,
 				    rg_repository_owner(export->pool, target->repository)),
-		.audience = rg_facts_one(&options, "audience"),
+		.audience = option_text(export->pool, &use->options, "audience"),
 	};
-	const char *seconds = rg_facts_one(&options, "lifetime");
-	struct rg_trust *trust;
 	int64_t lifetime;
 
-	if (!role || !way.audience)
-		return;
-	trust = provide_trust(collector, role, &options);
-	trust->applies = trust->applies || tier == RG_APPLY_ROLE;
+	trust->applies = trust->applies || use->tier == RG_APPLY_ROLE;
 	if (seconds && rg_value_number(seconds, &lifetime))
 		trust->lifetime = MAX(trust->lifetime, lifetime);
 	if (trust->targets.count == 0 ||
 	    trust->targets.at[trust->targets.count - 1] != target->name)
 		rg_list_add(export->pool, &trust->targets, target->name);
-	for (size_t i = 0; i < set->count; i++) {
-		way.rule = set->at[i];
-		if (way.rule->tier >= tier)
+	for (size_t i = 0; i < use->rules->count; i++) {
+		way.rule = use->rules->at[i];
+		if (way.rule->tier >= use->tier)
 			add_way(collector, trust, way);
 	}
+	for (size_t i = 0; i < export->config->stack.count; i++) {
+		const struct rg_line *line = &export->config->stack.lines[i];
+		const enum rg_phase last = use->tier == RG_APPLY_ROLE ? RG_REVIEW : RG_AUTHORIZE;
+
+		if (line->phase >= RG_AUTHORIZE && line->phase <= last && serves(line, use))
+			rg_trust_add_line_gap(export, trust, line);
+	}
+}
+
+/* The defaults of the options are the plugin's, so it is asked. */
+static void add_role(struct collector *collector, struct use use)
+{
+	const struct rg_export *export = collector->export;
+	const struct rg_stack *stack = &export->config->stack;
+	const struct rg_run run = { .site = &export->config->site,
+				    .report = export->report,
+				    .deadline = RG_NEVER };
+	bool issued = false;
+
+	use.role = rg_roles_find(&use.target->roles[use.tier], export->plugin);
+	for (size_t i = 0; use.role && i < stack->count; i++) {
+		const struct rg_line *line = &stack->lines[i];
+
+		if (!line->takes_role || !rg_text_is(line->name, export->plugin) ||
+		    !serves(line, &use))
+			continue;
+		issued = true;
+		use.options = rg_errand_options(&run, line, use.role);
+		if (use.options.names.count > 0)
+			add_use(collector, &use);
+	}
+	if (use.role && !issued)
+		rg_report_error(export->report, use.role->spot,
+				"no line of the stack issues this role for %s; widen a filter",
+				use.target->name);
 }
 
 void rg_trusts_collect(struct rg_export *export)
@@ -107,7 +166,9 @@ void rg_trusts_collect(struct rg_export *export)
 	struct collector collector = { .export = export, .trusts = { .ignore_case = true } };
 
 	for (size_t i = 0; i < rules->target_count; i++) {
-		add_role(&collector, &rules->targets[i], &sets[i], RG_PLAN_ROLE);
-		add_role(&collector, &rules->targets[i], &sets[i], RG_APPLY_ROLE);
+		struct use use = { .target = &rules->targets[i], .rules = &sets[i] };
+
+		for (use.tier = RG_PLAN_ROLE; use.tier < RG_TIERS; use.tier++)
+			add_role(&collector, use);
 	}
 }

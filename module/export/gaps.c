@@ -1,4 +1,6 @@
 /* Says where a cloud's trust differs from the rules, and refuses where it differs too much. */
+#include <string.h>
+
 #include "module/export/trust.h"
 #include "module/rules/condition.h"
 
@@ -35,7 +37,7 @@ void rg_trust_add_gap(const struct rg_export *export, struct rg_trust *trust,
 		    rg_pool_format(pool, "%s %u %s", rg_spot_text(pool, way->rule->spot),
 				   condition->spot.line, condition->label)))
 		*RG_APPEND(pool, trust->gaps, trust->gap_count) = (struct rg_gap){
-			.rule = way->rule,
+			.rule = way->rule->spot,
 			.spot = condition->spot,
 			.condition = condition->label,
 			.opening =
@@ -51,6 +53,20 @@ void rg_trust_add_repository_gap(const struct rg_export *export, struct rg_trust
 					  .label = "repository" };
 
 	rg_trust_add_gap(export, trust, way, &pin, why);
+}
+
+void rg_trust_add_line_gap(const struct rg_export *export, struct rg_trust *trust,
+			   const struct rg_line *line)
+{
+	if (is_news(export, trust, rg_spot_text(export->pool, line->spot)))
+		*RG_APPEND(export->pool, trust->gaps, trust->gap_count) = (struct rg_gap){
+			.rule = line->spot,
+			.spot = line->spot,
+			.condition = rg_pool_format(export->pool, "%s %s",
+						    rg_phases[line->phase].name, line->name),
+			.opening = "no cloud runs plugins, so a job that skips the wrapper skips "
+				   "this line",
+		};
 }
 
 void rg_trust_add_caution(const struct rg_export *export, struct rg_trust *trust,
@@ -76,21 +92,27 @@ void rg_trust_caution_case(const struct rg_export *export, struct rg_trust *trus
 			clause->claim);
 }
 
+/* A workflow may leave its ref open, but not its file. */
+bool rg_condition_anchors(const struct rg_condition *condition)
+{
+	if (!condition || condition->test != RG_TEST_WORKFLOW)
+		return condition && condition->test == RG_TEST_ENVIRONMENT &&
+		       !rg_condition_is_open(condition);
+	for (size_t i = 0; i < condition->values.count; i++)
+		if (strchr(condition->values.at[i], '*') && !strchr(condition->values.at[i], '@'))
+			return false;
+	return true;
+}
+
 /* Outsiders' events run on the default branch, so a ref alone would hand them the apply role. */
 void rg_trust_require_anchor(const struct rg_export *export, const struct rg_trust *trust,
 			     const struct rg_way *enforced, const char *fix)
 {
 	if (!trust->applies)
 		return;
-	for (size_t i = 0; i < enforced->count; i++) {
-		const struct rg_condition *condition = enforced->clauses[i].condition;
-
-		if (condition &&
-		    (condition->test == RG_TEST_ENVIRONMENT ||
-		     condition->test == RG_TEST_WORKFLOW) &&
-		    !rg_condition_is_open(condition))
+	for (size_t i = 0; i < enforced->count; i++)
+		if (rg_condition_anchors(enforced->clauses[i].condition))
 			return;
-	}
 	rg_report_error(
 		export->report, enforced->rule->spot,
 		"the apply role %s would be left with neither an environment nor a workflow "

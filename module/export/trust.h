@@ -26,9 +26,9 @@ struct rg_way {
 	size_t count;
 };
 
-/* A condition of a rule that the cloud does not enforce. */
+/* A condition of a rule, or a line of the stack, that the cloud does not enforce. */
 struct rg_gap {
-	const struct rg_rule *rule;
+	struct rg_spot rule;
 	struct rg_spot spot;
 	const char *condition;
 	const char *opening;
@@ -79,11 +79,15 @@ void rg_trust_add_gap(const struct rg_export *export, struct rg_trust *trust,
 /* The same for the pin of the way's repository. */
 void rg_trust_add_repository_gap(const struct rg_export *export, struct rg_trust *trust,
 				 const struct rg_way *way, const char *why);
+void rg_trust_add_line_gap(const struct rg_export *export, struct rg_trust *trust,
+			   const struct rg_line *line);
 void rg_trust_add_caution(const struct rg_export *export, struct rg_trust *trust,
 			  const char *format, ...) RG_PRINTF(3, 4);
 /* For a clause that the cloud compares letter for letter. */
 void rg_trust_caution_case(const struct rg_export *export, struct rg_trust *trust,
 			   const struct rg_clause *clause);
+/* An environment or a workflow, by name. It may be NULL. */
+RG_MUST_USE bool rg_condition_anchors(const struct rg_condition *condition);
 /* Refuses an apply role whose way, as the cloud has it, names no environment and no workflow. */
 void rg_trust_require_anchor(const struct rg_export *export, const struct rg_trust *trust,
 			     const struct rg_way *enforced, const char *fix);

@@ -25,7 +25,7 @@ static bool merge_claim(struct rg_pool *pool, const struct rg_trust *trust,
 
 		if (!clause)
 			return false;
-		if (!clause->condition || rg_condition_is_open(clause->condition))
+		if (!rg_condition_anchors(clause->condition))
 			merged->condition = clause->condition;
 		for (size_t j = 0; j < clause->values.count; j++)
 			add_once(pool, &seen, &merged->values, clause->values.at[j]);

@@ -92,13 +92,9 @@ static void add_implied(const struct rg_export *export, struct rg_trust *trust, 
 {
 	const struct rg_platform *platform = export->platform;
 	const char *base = platform->claims[RG_TEST_BASE_BRANCH];
-	unsigned all = ~0U;
-	unsigned any = 0;
+	const unsigned all = rg_platform_all_traits(platform, events);
+	const unsigned any = rg_platform_any_traits(platform, events);
 
-	for (size_t i = 0; i < events->count; i++) {
-		all &= rg_platform_traits(platform, events->at[i]);
-		any |= rg_platform_traits(platform, events->at[i]);
-	}
 	if (all & RG_PULL_REF)
 		add_pull_refs(export, way);
 	if (base && !(any & (RG_HAS_BASE | RG_MAY_BE_FORK)) && !rg_way_clause(way, base))

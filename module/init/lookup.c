@@ -12,12 +12,11 @@
 #define FAILED 'p'
 
 static const struct api {
-	const char *variables[2]; /* that may hold a token, for a private repository */
-	const char *name;	  /* the members of the reply */
+	const char *name; /* the members of the reply */
 	const char *owner;
 } apis[RG_PLATFORMS] = {
-	[RG_GITHUB] = { { "GH_TOKEN", "GITHUB_TOKEN" }, "full_name", "owner" },
-	[RG_GITLAB] = { { "GITLAB_TOKEN" }, "path_with_namespace", "namespace" },
+	[RG_GITHUB] = { "full_name", "owner" },
+	[RG_GITLAB] = { "path_with_namespace", "namespace" },
 };
 
 struct lookup {
@@ -38,6 +37,15 @@ static const char *default_api(const struct rg_first *first)
 		return rg_pool_format(first->pool, "https://%s/api/v3", host);
 	return rg_pool_format(first->pool, "https://api.%s",
 			      rg_text_is(hosted, "githubusercontent.com") ? "github.com" : hosted);
+}
+
+/* For a private repository. As in gh, a server of one's own is not sent github.com's token. */
+static const char *token_variable(const struct rg_first *first)
+{
+	if (first->platform->id == RG_GITLAB)
+		return "GITLAB_TOKEN";
+	return rg_text_after(first->issuer, "https://token.actions.") ? "GH_TOKEN"
+								      : "GH_ENTERPRISE_TOKEN";
 }
 
 static const char *address(const struct rg_first *first, const char *api)
@@ -90,6 +98,7 @@ const char *rg_first_from_api(struct rg_first *first, const struct rg_site *site
 			      const struct rg_pairs *variables)
 {
 	const struct api *api = &apis[first->platform->id];
+	const char *token = rg_pairs_get_filled(variables, token_variable(first));
 	const char *headers[] = { "Accept: application/json", NULL, NULL };
 	struct lookup lookup = {
 		.site = site,
@@ -100,12 +109,8 @@ const char *rg_first_from_api(struct rg_first *first, const struct rg_site *site
 	struct rg_reply reply;
 	const char *problem;
 
-	for (size_t i = 0; i < RG_COUNT(api->variables) && api->variables[i] && !headers[1]; i++) {
-		const char *token = rg_pairs_get_filled(variables, api->variables[i]);
-
-		if (token)
-			headers[1] = rg_pool_format(first->pool, "Authorization: Bearer %s", token);
-	}
+	if (token)
+		headers[1] = rg_pool_format(first->pool, "Authorization: Bearer %s", token);
 	reply = rg_child_run(first->pool, ask_in_child, &lookup,
 			     rg_clock_deadline(TIMEOUT + 1, RG_NEVER));
 	if (reply.fault)
@@ -118,6 +123,6 @@ const char *rg_first_from_api(struct rg_first *first, const struct rg_site *site
 					"cannot look up %s: %s; check the name, set %s if it is "
 					"private, or "
 					"give --token with a job's token",
-					first->repository, problem, api->variables[0])
+					first->repository, problem, token_variable(first))
 		       : NULL;
 }

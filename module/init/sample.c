@@ -19,22 +19,33 @@ static const char *own(const struct rg_first *first, const json_t *claims, const
 	return running ? running : rg_json_string(claims, name);
 }
 
-/* A job on a topic branch is a good sample of the ids, and a bad one of what may apply. */
+static bool may_deploy(const struct rg_first *first, const json_t *claims, const char *branch)
+{
+	if (first->branch)
+		return rg_text_is(branch, first->branch);
+	return rg_text_is(branch, "main") ||
+	       (branch && rg_text_is(rg_json_string(claims, "ref_protected"), "true"));
+}
+
+/* A job on a topic branch or a tag is a good sample of the ids, and a bad one of what may apply. */
 static void take_deployment(struct rg_first *first, const json_t *claims)
 {
 	const char *const *names = first->platform->claims;
+	const char *branch =
+		rg_text_after(rg_json_string(claims, names[RG_TEST_BRANCH]), "refs/heads/");
 	const char *environment = rg_json_string(claims, names[RG_TEST_ENVIRONMENT]);
 	const char *workflow = rg_json_string(claims, names[RG_TEST_WORKFLOW]);
+	const char *event = rg_json_string(claims, names[RG_TEST_EVENT]);
 	const char *slash = workflow ? strchr(workflow, '/') : NULL;
 
-	if (!environment ||
-	    rg_platform_traits(first->platform, rg_json_string(claims, names[RG_TEST_EVENT])) !=
-		    RG_OWN_REF)
+	if (!environment || !may_deploy(first, claims, branch) ||
+	    rg_platform_traits(first->platform, event) != RG_OWN_REF)
 		return;
+	fill(&first->branch, branch);
 	fill(&first->environment, environment);
-	fill(&first->branch,
-	     rg_text_after(rg_json_string(claims, names[RG_TEST_BRANCH]), "refs/heads/"));
 	fill(&first->workflow, first->platform->id == RG_GITLAB && slash ? slash + 1 : workflow);
+	if (first->environment && rg_text_made_of(first->environment, RG_ALPHANUMERIC "-_"))
+		fill(&first->target, first->environment);
 }
 
 const char *rg_first_from_claims(struct rg_first *first, const json_t *claims)

@@ -109,6 +109,17 @@ bool rg_condition_is_open(const struct rg_condition *condition)
 	return false;
 }
 
+bool rg_conditions_agree(const struct rg_condition *a, const struct rg_condition *b)
+{
+	if (!a || !b || a->values.count == 0 || b->values.count == 0)
+		return true;
+	for (size_t i = 0; i < a->values.count; i++)
+		for (size_t j = 0; j < b->values.count; j++)
+			if (rg_glob_overlap(a->values.at[i], b->values.at[j]))
+				return true;
+	return false;
+}
+
 const struct rg_condition *rg_rule_condition(const struct rg_rule *rule, enum rg_test test)
 {
 	for (size_t i = 0; i < rule->count; i++)

@@ -19,6 +19,8 @@ RG_MUST_USE const char *rg_condition_explain(struct rg_pool *pool,
 
 /* One of its values is a bare "*". */
 RG_MUST_USE bool rg_condition_is_open(const struct rg_condition *condition);
+/* Whether one value could meet both lines. Either may be NULL. */
+RG_MUST_USE bool rg_conditions_agree(const struct rg_condition *a, const struct rg_condition *b);
 /* Its first line of that kind that is no waiver, or NULL. */
 RG_MUST_USE const struct rg_condition *rg_rule_condition(const struct rg_rule *rule,
 							 enum rg_test test);

@@ -170,7 +170,7 @@ static struct rg_match search(const struct matcher *matcher)
 				      misses == 0 ? "matches" : "does not match:");
 			explain(matcher, rule, RG_TRACE);
 		}
-		if (question->matched && misses == 0)
+		if (question->matched && misses == 0 && (rule->named & 1U << question->action))
 			question->matched[i] = true;
 		if (misses < best) {
 			best = misses;

@@ -11,7 +11,7 @@ struct rg_question {
 	enum rg_action action;
 	const struct rg_target *target; /* may be NULL for an action without a role */
 	bool trace;			/* also say why each other rule fails */
-	bool *matched; /* NULL, or a flag for each rule, which is set if it allows the job */
+	bool *matched; /* NULL, or a flag for each rule: set if it names the action and matches */
 };
 
 struct rg_match {

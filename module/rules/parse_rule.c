@@ -21,6 +21,13 @@ static const struct kind {
 	[RG_TEST_CLAIM] = { "claim", NULL },
 };
 
+bool rg_rules_is_condition(const char *word)
+{
+	const struct kind *kind = rg_keyword_find(RG_KEYWORDS(kinds), word);
+
+	return kind && kind->fact;
+}
+
 static void take_action(struct rg_parser *parser, struct rg_rule *rule, const char *word)
 {
 	enum rg_action action;
@@ -30,6 +37,7 @@ static void take_action(struct rg_parser *parser, struct rg_rule *rule, const ch
 		rg_parser_error(parser, "%s", problem);
 		return;
 	}
+	rule->named |= 1U << action;
 	rule->actions |= 1U << action;
 	rule->tier = MAX(rule->tier, rg_actions[action].tier);
 	if (rule->tier != RG_NO_ROLE)

@@ -45,6 +45,7 @@ struct rg_condition {
 struct rg_rule {
 	struct rg_spot spot;
 	unsigned actions;	/* a bit for each rg_action, implied ones included */
+	unsigned named;		/* and for those that were written */
 	enum rg_tier tier;	/* the highest role among them */
 	unsigned tests;		/* a bit for each rg_test that was written */
 	struct rg_list targets; /* globs */
@@ -122,6 +123,8 @@ RG_MUST_USE const struct rg_target *rg_rules_find_target(const struct rg_rules *
 /* Says that no target has such a name, and which one may have been meant. */
 RG_MUST_USE const char *rg_rules_no_target(struct rg_pool *pool, const struct rg_rules *rules,
 					   const char *glob);
+/* Whether a rule may have such a line, other than `claim`. */
+RG_MUST_USE bool rg_rules_is_condition(const char *word);
 /* What precedes the last "/", or "". */
 RG_MUST_USE char *rg_repository_owner(struct rg_pool *pool, const char *repository);
 /* Terraform moved role_arn into assume_role; rules and backends may use either name. */

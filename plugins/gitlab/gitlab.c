@@ -31,6 +31,11 @@ static const struct {
 	{ "parent_pipeline", BY_PARENT },
 };
 
+struct origin {
+	const char *value;
+	const char *basis;
+};
+
 enum {
 	EVENT,
 	PROJECT_ID,
@@ -73,31 +78,33 @@ static enum trigger trigger_of(const char *source)
 	return BY_ANYTHING;
 }
 
-static void set_origin(struct rg_call *call, const char *origin, const char *basis)
-{
-	call->set(call, "job.origin", origin);
-	call->set(call, "job.origin_basis", basis);
-}
-
 /* Up to GitLab 18.2.1 a fork's merge request carried the parent's project and its own branch. */
-static void describe_origin(struct rg_call *call, struct rg_pool *pool, enum trigger trigger)
+static struct origin find_origin(struct rg_call *call, struct rg_pool *pool, enum trigger trigger)
 {
 	const char *running = rg_claim_single(call, "claim.job_project_id");
 	const char *source = rg_claim_single(call, "claim.project_id");
 
 	if (running && source && !rg_text_is(running, source))
-		set_origin(call, "fork",
-			   rg_pool_format(pool, "the source project has the id %s", source));
-	else if (trigger == BY_ANYTHING || !source)
-		set_origin(call, "unknown", "this pipeline's source does not show who set it off");
-	else if (trigger == BY_WRITER)
-		set_origin(call, "same-repo", "this pipeline's source takes write access");
-	else if (running)
-		set_origin(call, "same-repo", "the source project is this one");
-	else
-		set_origin(call, "unknown",
-			   "the token has no job_project_id to tell a fork by; GitLab adds it from "
-			   "18.3");
+		return (struct origin){
+			"fork", rg_pool_format(pool, "the source project has the id %s", source)
+		};
+	if (trigger == BY_ANYTHING || !source)
+		return (struct origin){ "unknown",
+					"this pipeline's source does not show who set it off" };
+	if (trigger == BY_WRITER)
+		return (struct origin){ "same-repo", "this pipeline's source takes write access" };
+	if (running)
+		return (struct origin){ "same-repo", "the source project is this one" };
+	return (struct origin){
+		"unknown",
+		"the token has no job_project_id to tell a fork by; GitLab adds it from 18.3"
+	};
+}
+
+static void set_origin(struct rg_call *call, struct origin origin)
+{
+	call->set(call, "job.origin", origin.value);
+	call->set(call, "job.origin_basis", origin.basis);
 }
 
 static void describe_ref(struct rg_call *call, enum trigger trigger)
@@ -112,7 +119,7 @@ static void describe_ref(struct rg_call *call, enum trigger trigger)
 	rg_fact_set_filled(call, "job.tag", rg_text_after(ref, "refs/tags/"));
 }
 
-/* The claim is HOST/GROUP/PROJECT//PATH@REF. */
+/* The claim is HOST/GROUP/PROJECT//PATH@REF, with a ref that a fork would choose. */
 static void describe_workflow(struct rg_call *call, struct rg_pool *pool)
 {
 	const char *uri = rg_claim_single(call, "claim.ci_config_ref_uri");
@@ -129,6 +136,7 @@ static void describe_workflow(struct rg_call *call, struct rg_pool *pool)
 static rg_verdict identify_by_token(struct rg_call *call, struct rg_pool *pool)
 {
 	const enum trigger trigger = trigger_of(value_of(call, &fields[EVENT]));
+	const struct origin origin = find_origin(call, pool, trigger);
 
 	for (const struct field *field = fields; field < fields + RG_COUNT(fields); field++) {
 		if (field->required && !value_of(call, field))
@@ -139,9 +147,10 @@ static rg_verdict identify_by_token(struct rg_call *call, struct rg_pool *pool)
 					      "claim."));
 		rg_fact_set_filled(call, field->fact, value_of(call, field));
 	}
-	describe_origin(call, pool, trigger);
+	set_origin(call, origin);
 	describe_ref(call, trigger);
-	describe_workflow(call, pool);
+	if (rg_text_is(origin.value, "same-repo"))
+		describe_workflow(call, pool);
 	call->add(call, "job.ignore_case", "actor");
 	return RG_PASS;
 }
@@ -162,7 +171,7 @@ static rg_verdict identify_by_response(struct rg_call *call, struct rg_pool *poo
 	rg_fact_set_filled(call, "job.owner_id", response->namespace_id);
 	rg_fact_set_filled(call, "job.run_id", response->pipeline_id);
 	call->set(call, "job.commit", response->commit);
-	set_origin(call, "unknown", NO_TOKEN);
+	set_origin(call, (struct origin){ "unknown", NO_TOKEN });
 	return RG_PASS;
 }
 

@@ -99,7 +99,9 @@ def show(gate):
     if not plans[0].exists():
         print("skipped for want of ../shared/data: show")
         return
-    some, ours = race(50, *(Case(f"show, {plan.stem}", gate.command("show", plan)) for plan in plans))
+    some, ours = race(
+        50, *(Case(f"show, {plan.stem}", gate.command("show", plan)) for plan in plans)
+    )
     pipe = 'terraform show -json "$0" | opa eval --fail -I -d "$1" data.summary.changes[_]'
     command = ["sh", "-c", pipe, plans[1], HERE / "summary.rego"]
     (theirs,) = race(3, Case("terraform show -json | opa eval", command, env=gate.environment))

@@ -63,7 +63,13 @@ def warnings(gate, *blocks):
         ([plan(event="pull_request_target")], "and a branch or tag"),
         ([plan(**{"base-branch": "main"})], "and a base-branch"),
         ([start(origin="fork", event="push")], "never match: on github"),
-        ([start(origin="unknown")], "only by its event and its workflow"),
+        ([start(origin="unknown")], "name their event and workflow"),
+        ([start(origin="unknown", event="issues", workflow="acme/*")], "without *"),
+        ([start(origin="fork", event="pull_request_target")], "name their event and workflow"),
+        ([plan(event="pull_request", branch="x/*", **{"base-branch": "main"})], "never match"),
+        ([plan(event="pull_request", branch=None, tag="v*")], "never match"),
+        ([plan(workflow="acme/ci/apply.yml@main")], "write OWNER/NAME/PATH@refs/heads/BRANCH"),
+        ([plan(event="push workflow_dispach")], 'the event "workflow_dispach" will never match'),
     ],
 )
 def test_one_warning(gate, blocks, message):
@@ -81,7 +87,8 @@ def test_one_warning(gate, blocks, message):
         [plan(branch="a*", BRANCH="*b", claim="groups a", CLAIM="groups b")],
         [plan(event="pull_request", **{"base-branch": "main"})],
         [start(origin="unknown", event="issue_comment", workflow=WORKFLOW)],
-        [start(branch="*")],
+        [start(branch="*"), start(origin="fork")],
+        [plan(event="PUSH", workflow="acme/ci/apply.yml@" + "a" * 40)],
         [plan(), apply("apply direct-apply")],
     ],
 )
@@ -90,11 +97,21 @@ def test_no_warning(gate, blocks):
 
 
 def test_plan_from_another_run_or_workflow(gate):
+    pull = plan(event="pull_request", branch=None)
+    sealing = {"sealed-by": "acme/other/*"}
     assert not warnings(gate, target(same="commit"), plan(event="schedule"), apply())
-    (said,) = warnings(
-        gate, target(same="commit", **{"sealed-by": "a"}), plan(workflow="b"), apply()
-    )
-    assert "a workflow that may seal" in said
+    assert not warnings(gate, target(same="files", **sealing), pull, apply())
+    assert "no rule allows a plan" in warnings(gate, target(same="commit"), pull, apply())[0]
+    (said,) = warnings(gate, target(**sealing), plan(workflow=WORKFLOW), apply())
+    assert "a workflow in sealed-by" in said
+
+
+def test_fixed_tokens_cannot_seal(gate):
+    gate.stack(oidc="jwks=keys.json token=env:A")
+    (said,) = warnings(gate, target(), plan(), apply())
+    assert "add a `seal-key` line" in said
+    gate.stack(oidc="jwks=keys.json token=env:A token=github")
+    assert not warnings(gate, target(), plan(), apply())
 
 
 def test_direct_apply_skips_the_review(gate):
@@ -104,7 +121,8 @@ def test_direct_apply_skips_the_review(gate):
 
 
 def test_apply_role_under_different_rules(gate):
-    assert not warnings(gate, target(), target("dev"), plan(), apply(), apply(on="dev"))
+    alike = apply(event="push schedule"), apply(on="dev", event="schedule push")
+    assert not warnings(gate, target(), target("dev"), plan(), *alike)
     (said,) = warnings(gate, target(), target("dev"), plan(), apply(), apply(on="dev", actor="x"))
     assert "dev has this apply role too, under other rules" in said
     (said,) = warnings(gate, target(), target("dns", repository="acme/dns"), plan(), apply(on="*"))
@@ -115,6 +133,8 @@ def test_gitlab_has_other_events(gate):
     gitlab.configure(gate, f"issue required {gate.plugin('lender')}")
     assert not warnings(gate, target(), plan(event="web"))
     assert "a branch or tag" in warnings(gate, target(), plan(event="merge_request_event"))[0]
+    assert "only a same-repo job" in warnings(gate, target(), start(origin="fork"))[0]
+    assert "PROJECT//PATH" in warnings(gate, target(), plan(workflow=WORKFLOW))[0]
     assert "no base-branch" in warnings(gate, target(), plan(**{"base-branch": "main"}))[0]
 
 

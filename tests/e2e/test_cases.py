@@ -64,6 +64,10 @@ def test_case_that_holds(gate, lines):
         ((*APPLY, "expect deny", "because actor"), 'nothing in the answer says "actor"'),
         ((*APPLY, "event push", "origin fork", "expect deny"), "origin fork, got same-repo"),
         ((*APPLY, "base-branch main", "expect deny"), "only a pull request has a base-branch"),
+        ((*PLAN, "event pull_request", "branch x", "expect deny"), "use head-branch"),
+        ((*PLAN, "event pull_reqest", "expect deny"), "origin same-repo, got unknown"),
+        ((*APPLY, "environment my-branch", "expect deny", "because branch"), 'says "branch"'),
+        ((*PLAN, "expect allow", "role awz none"), "expected the role none"),
         ((*APPLY, "plan absent", "expect deny"), "absent: No such file"),
         ((*APPLY, "repository-id x", "expect deny"), "needs a number"),
     ],
@@ -76,7 +80,8 @@ def test_case_that_fails(gate, lines, message):
 
 def test_rules_that_no_case_exercised(gate):
     gate.write("rules.d/twin.rules", "allow plan on prod {\nevent push\n}\n")
-    said = run(gate, case(*PLAN, "expect allow"), case(*APPLY, "expect deny")).stdout
+    implied = case("action read", "target prod", "environment prod", "expect allow")
+    said = run(gate, case(*PLAN, "expect allow"), case(*APPLY, "expect deny"), implied).stdout
     unused = [line.split()[-1] for line in said.splitlines() if "no case exercises" in line]
     heads = ["allow start", "allow plan on prod {\n    event        pull", "allow apply"]
     assert unused == [f"rules:{line_of(RULES, head)}" for head in heads]
@@ -115,6 +120,8 @@ def test_gitlab_jobs(gate):
         case(*START, "token no", "expect deny", "because id_tokens"),
     )
     assert done.returncode == 0, done.stdout
+    for line in ("origin fork", "head-branch x"):
+        assert "only a merge" in run(gate, case(*PLAN, "event push", line, "expect deny")).stdout
 
 
 def test_a_tap_harness_counts_as_it_does(gate):
@@ -146,6 +153,7 @@ def test_a_tap_harness_counts_as_it_does(gate):
         (case(*PLAN, "expect deny", "branch a b"), "one branch"),
         (case(*PLAN, "expect deny", "branch a", "tag b"), "both a branch and a tag"),
         (case(*PLAN, "expect deny", "brnch a"), 'did you mean "branch"?'),
+        (case(*PLAN, "expect deny", 'because ""'), "because needs"),
         (case(*PLAN, "expect deny", "at noon"), "at needs"),
         (case(*PLAN, "expect deny", "token maybe"), "token needs yes or no"),
         (case(*PLAN, "expect deny", "claim x"), "write `claim NAME VALUE...`"),
@@ -174,3 +182,4 @@ def test_examples_pass_their_own_cases(gate, platform):
     assert gate.run("check").stderr == ""
     done = gate.run("test", gate.config / "rules.cases")
     assert done.returncode == 0 and "no case" not in done.stdout, done.stdout + done.stderr
+    assert gate.run("export", "aws" if platform == "github" else "vault").returncode == 0

@@ -120,7 +120,9 @@ def test_role_without_a_rule_admits_nobody(gate, vault):
 
 @pytest.mark.parametrize("cloud", [f"aws {ARN}", "vault "])
 @pytest.mark.parametrize(
-    "lines", [{"environment": "any"}, {"environment": "*"}, {"environment": "any", "workflow": "*"}]
+    "lines",
+    [{"environment": "any"}, {"environment": "*"}]
+    + [{"environment": "any", "workflow": glob} for glob in ("*", "acme/network/*")],
 )
 def test_apply_rule_needs_an_environment_or_a_workflow(gate, cloud, lines):
     rules = PINS + target("prod", cloud=cloud) + rule() + rule(**lines)
@@ -130,7 +132,9 @@ def test_apply_rule_needs_an_environment_or_a_workflow(gate, cloud, lines):
     assert "neither an environment nor a workflow" in done.stderr
     plan = cloud.partition(" ")[2] + "plan"
     assert gate.run("export", cloud.split()[0], "--role", plan).returncode == 0
-    gate.write("rules", PINS + target("prod", cloud=cloud) + rule(environment="any", workflow="x"))
+    gate.write(
+        "rules", PINS + target("prod", cloud=cloud) + rule(environment="any", workflow="x@*")
+    )
     assert gate.run("export", cloud.split()[0]).returncode == 0
 
 
@@ -165,6 +169,47 @@ def test_vault_role(gate):
     }
     assert [gap["condition"] for gap in role["gaps"]] == ["claim runner_id"]
     assert any("letter case counts in environment" in text for text in role["cautions"])
+
+
+def vaults(gate, *filters):
+    lines = [f"issue required vault address=https://v {words}" for words in filters]
+    gate.write("stack", "\n".join(["identify required github", *lines]))
+
+
+def test_one_name_in_two_mounts_is_two_roles(gate):
+    vaults(gate, "target=dev", "target=prod mount=live")
+    rules = target("dev", cloud="vault ", apply="apply policy=dev") + target("prod", cloud="vault ")
+    rules += rule() + rule(on="dev", environment="dev")
+    role = export(gate, rules, "--target", "prod", cloud="vault")["roles"]["apply"]
+    assert (role["path"], role["trust"]["token_policies"]) == ("auth/live/role/apply", ["apply"])
+    assert role["trust"]["bound_claims"]["environment"] == ["prod"]
+    assert "one target at a time" in gate.run("export", "vault").stderr
+    assert "apply role too" not in gate.run("check").stderr
+    vaults(gate, "target=dev", "target=prod mount=jwt/")
+    done = gate.run("export", "vault", "--target", "prod")
+    assert done.returncode == 78 and "this role has other policies" in done.stderr
+
+
+def test_line_that_issues_the_role_says_where_it_is(gate):
+    vaults(gate, "on=read,plan mount=a", "on=apply mount=b")
+    roles = export(gate, target("prod", cloud="vault ") + rule(), cloud="vault")["roles"]
+    assert [role["path"] for role in roles.values()] == ["auth/a/role/plan", "auth/b/role/apply"]
+    vaults(gate, "on=plan")
+    assert "no line of the stack issues this role" in gate.run("export", "vault").stderr
+
+
+def test_checks_of_the_stack_are_gaps(gate):
+    lines = [gate.probe("authorize"), "review required changes", gate.probe("approve", "optional")]
+    gate.write("stack", (gate.config / "stack").read_text() + "\n".join(lines))
+    roles = export(gate, target("prod", cloud="vault ") + rule(), cloud="vault")["roles"]
+    gaps = [[(gap["rule"], gap["condition"]) for gap in role["gaps"]] for role in roles.values()]
+    probe = ("stack:5", "authorize probe")
+    assert gaps == [[probe], [probe, ("stack:6", "review changes")]]
+
+
+def test_open_subject_is_not_left_as_the_only_scope(gate):
+    policy = export(gate, target("prod") + rule(claim="sub *"), "--role", ARN + "apply")
+    assert admits(policy, Job(environment="prod"))
 
 
 def test_second_line_on_one_claim_is_a_gap_unless_it_adds_nothing(gate):

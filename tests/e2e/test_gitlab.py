@@ -93,6 +93,9 @@ def test_fork_whose_branch_is_main_gets_no_role(gate, event, version, origin):
         answer = decide(gate, job, action)
         assert (answer.status, answer.role, answer.job["origin"]) == (77, None, origin)
         assert "branch" not in answer.job
+    workflow = job.claims["ci_config_ref_uri"].partition("/")[2]
+    naming = f"origin {origin}\nevent {event}\nworkflow {workflow}"
+    gate.write("rules.d/x.rules", "allow start {\nrepository acme/*\n%s\n}" % naming)
     assert decide(gate, job, "start").status == 77
 
 

@@ -21,11 +21,12 @@ def nothing_yet(gate):
 
 
 def init(gate, *arguments, **more):
-    """Whatever it writes passes check without a warning, and its cases cover every rule."""
+    """What it writes passes check with no new warning, and its cases cover every rule."""
     done = gate.run("init", "--cache", gate.folder / "cache", *arguments, **more)
     assert done.returncode == 0, done.stderr
     check = gate.run("check")
-    assert (check.returncode, check.stderr) == (0, "")
+    unsealable = "needs a seal-key" in done.stdout
+    assert check.returncode == 0 and check.stderr.count("\n") == unsealable, check.stderr
     test = gate.run("test", gate.config / "rules.cases")
     assert test.returncode == 0 and "no case" not in test.stdout, test.stdout + test.stderr
     return " ".join((gate.config / "rules").read_text().split())
@@ -100,10 +101,32 @@ def test_from_a_token_to_an_allowed_plan_and_apply(gate, pipeline):
     pipeline.run("plan", job=pull_request())
 
 
-def test_sample_that_is_no_deployment_gives_only_its_ids(gate):
-    job = pull_request(environment="preview", ref="refs/heads/topic")
-    rules = init(gate, "--claims", sample(gate, job.claims))
+def test_own_server_is_not_sent_the_token_for_github(gate):
+    with API() as api:
+        flags = ["--issuer=https://git.example/_services/token", "--repository=ACME/network"]
+        done = gate.run("init", *flags, "--api", api.url, env={"GH_TOKEN": "PLANTED"})
+        assert "set GH_ENTERPRISE_TOKEN" in done.stderr
+        init(gate, *flags, "--api", api.url, env={"GH_ENTERPRISE_TOKEN": "PLANTED"})
+
+
+@pytest.mark.parametrize(
+    "job, flags",
+    [
+        (pull_request(environment="preview", ref="refs/heads/main"), []),
+        (Job(ref="refs/heads/topic", environment="preview"), []),
+        (Job(ref="refs/tags/topic", environment="preview", ref_protected="true"), []),
+        (Job(ref="refs/heads/topic", environment="preview", ref_protected="true"), ["--branch=a"]),
+    ],
+)
+def test_sample_that_is_no_deployment_gives_only_its_ids(gate, job, flags):
+    rules = init(gate, "--claims", sample(gate, job.claims), *flags)
     assert "preview" not in rules and "topic" not in rules
+
+
+def test_sample_from_a_protected_branch_or_a_fork(gate):
+    job = Job(ref="refs/heads/trunk", environment="dev", ref_protected="true")
+    rules = init(gate, "--claims", sample(gate, job.claims))
+    assert "allow apply on dev { event push workflow_dispatch branch trunk environment dev" in rules
     shutil.rmtree(gate.config)
     rules = init(gate, "--claims", sample(gate, gitlab.merge_request(source=gitlab.FORK).claims))
     assert "acme/network id 812345671" in rules and "stranger" not in rules

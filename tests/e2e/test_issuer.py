@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import pytest
 
@@ -194,6 +196,23 @@ def test_https_is_verified_whatever_the_job_sets(gate, folder):
         assert not (folder / "keys.log").exists()
         github.script[DISCOVERY] = [(200, {"issuer": github.url, "jwks_uri": gate.github.url})]
         assert "no https jwks_uri" in secure.decide().why
+
+
+@pytest.mark.parametrize("place", ["folder", "bundle", "neither"])
+def test_systems_authorities_count_wherever_they_are(gate, folder, place):
+    """With Debian's paths. A container may have a bundle of its own mounted over the system's."""
+    certificate = write_certificate(folder / "tls.pem")
+    certs = folder / "certs"
+    certs.mkdir()
+    bundle = certificate if place == "bundle" else write_certificate(folder / "other.pem")
+    shutil.copy(bundle, certs / "ca-certificates.crt")
+    if place == "folder":
+        digest = subprocess.check_output(["openssl", "x509", "-noout", "-hash", "-in", certificate])
+        shutil.copy(certificate, certs / f"{digest.decode().strip()}.0")
+    with GitHub(certificate) as github:
+        secure = Gate(gate.home, folder / "secure", github, gate.environment)
+        answer = secure.decide(under=needs.mounted(f"mount --bind {certs} /etc/ssl/certs"))
+        assert (answer.status, github.count(TOKEN)) == ((75, 0) if place == "neither" else (0, 1))
 
 
 def test_proxy_is_used_except_for_loopback(gate, proxy):

@@ -28,7 +28,16 @@ validate:
 .with-role:
   id_tokens:
     RUNNERGATE_TOKEN: { aud: runnergate }
-    AWS_ID_TOKEN: { aud: sts.amazonaws.com }
+    VAULT_ID_TOKEN: { aud: vault }
+  # For `backend "http" {}`.
+  variables:
+    TF_HTTP_ADDRESS: $CI_API_V4_URL/projects/$CI_PROJECT_ID/terraform/state/$TARGET
+    TF_HTTP_LOCK_ADDRESS: $TF_HTTP_ADDRESS/lock
+    TF_HTTP_LOCK_METHOD: POST
+    TF_HTTP_UNLOCK_ADDRESS: $TF_HTTP_ADDRESS/lock
+    TF_HTTP_UNLOCK_METHOD: DELETE
+    TF_HTTP_USERNAME: gitlab-ci-token
+    TF_HTTP_PASSWORD: $CI_JOB_TOKEN
 
 preview:
   extends: .with-role
