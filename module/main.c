@@ -6,6 +6,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "loader/base/json.h"
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "module/commands/commands.h"
@@ -140,6 +141,7 @@ int main(int argc, char **argv)
 
 	if (argc < 1 || !settle_process())
 		return 1; /* a failure to every kind of caller, the wrapper's too */
+	rg_json_wipe_when_freed();
 	status = dispatch(&cli, basename(argv[0]));
 	if (fflush(stdout) != 0 && status == EX_OK)
 		status = EX_TEMPFAIL;

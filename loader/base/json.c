@@ -1,5 +1,7 @@
 #include "loader/base/json.h"
 
+#include <malloc.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "loader/base/buf.h"
@@ -145,4 +147,16 @@ char *rg_json_line(struct rg_pool *pool, json_t *value)
 char *rg_json_page(struct rg_pool *pool, const json_t *value)
 {
 	return dump_inert(pool, value, JSON_INDENT(2));
+}
+
+static void wipe_and_free(void *block)
+{
+	if (block)
+		explicit_bzero(block, malloc_usable_size(block));
+	free(block);
+}
+
+void rg_json_wipe_when_freed(void)
+{
+	json_set_alloc_funcs(malloc, wipe_and_free);
 }
