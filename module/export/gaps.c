@@ -7,8 +7,8 @@
 static const char *const openings[RG_TESTS] = {
 	[RG_TEST_REPOSITORY] = "a repository with another id can get the role",
 	[RG_TEST_ORIGIN] = "a fork's job that is offered a token gets the role",
-	[RG_TEST_EVENT] = "other events get the role, and those that outsiders set off run on the "
-			  "default branch",
+	[RG_TEST_EVENT] = ("other events get the role, and those that outsiders set off run on the "
+			   "default branch"),
 	[RG_TEST_BRANCH] = "other branches and tags get the role",
 	[RG_TEST_TAG] = "other tags and branches get the role",
 	[RG_TEST_BASE_BRANCH] = "pull requests into other branches get the role",
