@@ -1,0 +1,53 @@
+/* A file of cases, each made into a job of either platform and judged against a denial. */
+#include "module/cases/case.h"
+#include "tests/fuzz/fuzz.h"
+
+static void enact(const struct rg_case *test, struct rg_config *config, const char *stack)
+{
+	struct rg_request request = { .action = test->action };
+	const char *path;
+
+	config->stack = (struct rg_stack){ 0 };
+	rg_stack_parse(&config->stack, &config->report, "stack", stack, strlen(stack));
+	if (rg_case_enact(&pool, test, config, &request))
+		return;
+	REQUIRE(request.claims || request.variables.count > 0);
+	/* A payload that cannot be read is a denial, which the case might take for its own. */
+	path = rg_pairs_get(&request.variables, "GITHUB_EVENT_PATH");
+	if (path && rg_text_after(path, "/proc/") && !json_object_get(test->claims, "event_path"))
+		require_json(rg_file_read(&pool, path, RG_MIB).data);
+}
+
+static void try_case(const struct rg_case *test, struct rg_config *config)
+{
+	const struct rg_decision denial = { .verdict = RG_DENY,
+					    .action = test->action,
+					    .report = { .pool = &pool },
+					    .facts = { .pool = &pool } };
+
+	REQUIRE(*test->name && *test->result && test->words[RG_CASE_ACTION]);
+	IMPLIES(rg_actions[test->action].tier != RG_NO_ROLE, test->words[RG_CASE_TARGET]);
+	enact(test, config, "identify required github");
+	enact(test, config, "identify required gitlab");
+	IMPLIES(rg_case_judge(&pool, test, &denial).count == 0,
+		rg_text_is(test->result, "deny") && test->because.count == 0);
+}
+
+void fuzz(const char *data, size_t size)
+{
+	static const char rules[] = "owner acme id 4471\n"
+				    "repository acme/network id 812345671\n"
+				    "target prod {\nrepository acme/network\n}\n";
+	struct rg_config config = { .report = { .pool = &pool } };
+	struct rg_report report = { .pool = &pool };
+	struct rg_cases cases = { 0 };
+
+	rg_rules_parse(&config.rules, &config.report, "rules", rules, strlen(rules));
+	rg_rules_link(&config.rules, &config.report);
+	REQUIRE(config.report.refusals == 0);
+	rg_cases_parse(&cases, &report, "cases", data, size);
+	rg_cases_link(&cases, &config.rules, &report);
+	require_diagnostics(&report, data, size);
+	for (size_t i = 0; i < cases.count && report.refusals == 0; i++)
+		try_case(&cases.at[i], &config);
+}
