@@ -50,6 +50,12 @@ static bool differ(const msgpack_object *a, const msgpack_object *b)
 	       !msgpack_object_equal(*a, *b);
 }
 
+/* msgpack-c leaves an empty string without a pointer. */
+static const char *bytes_of(const msgpack_object *string)
+{
+	return string->via.str.size > 0 ? string->via.str.ptr : "";
+}
+
 static int compare_keys(const void *left, const void *right)
 {
 	const msgpack_object *a = left;
@@ -58,7 +64,7 @@ static int compare_keys(const void *left, const void *right)
 
 	if (a->type != MSGPACK_OBJECT_STR || b->type != MSGPACK_OBJECT_STR)
 		return 1;
-	order = memcmp(a->via.str.ptr, b->via.str.ptr, MIN(a->via.str.size, b->via.str.size));
+	order = memcmp(bytes_of(a), bytes_of(b), MIN(a->via.str.size, b->via.str.size));
 	return order != 0
 		       ? order
 		       : (a->via.str.size > b->via.str.size) - (a->via.str.size < b->via.str.size);
@@ -137,7 +143,7 @@ static bool list_attributes(struct rg_pool *pool, const struct stages *values,
 	for (size_t i = 0; i < size_of(attributes, MSGPACK_OBJECT_MAP); i++) {
 		const msgpack_object *key = &attributes->via.map.ptr[i].key;
 		const char *name = key->type == MSGPACK_OBJECT_STR
-					   ? rg_pool_copy(pool, key->via.str.ptr, key->via.str.size)
+					   ? rg_pool_copy(pool, bytes_of(key), key->via.str.size)
 					   : NULL;
 		const unsigned found = descend(values, 0, key, &inner) ? classify(&inner) : 0;
 
