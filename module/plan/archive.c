@@ -12,6 +12,8 @@
 #define ZIP64_LOCATOR 20
 #define TIMESTAMP_FIELD 9
 
+#define MAX_RATIO 1032 /* of deflate: 258 bytes for two bits */
+
 #define ODD "is not one archive as Terraform writes it; was it edited, or joined to another?"
 #define DAMAGED "is damaged: a member does not inflate"
 
@@ -121,6 +123,9 @@ struct rg_file rg_archive_read(struct rg_archive *archive, size_t index)
 		return member;
 	if (status.size > archive->allowance)
 		return (struct rg_file){ .problem = "inflates to more than the limit of 256 MiB" };
+	/* Or a few bytes could have that much memory set aside, and wiped. */
+	if (status.size > status.comp_size * MAX_RATIO)
+		return member;
 	archive->allowance -= status.size;
 	data = rg_pool_alloc(archive->pool, status.size + 1, 1);
 	stream = zip_fopen_index(archive->zip, index, 0);
