@@ -23,6 +23,7 @@ struct reader {
 	struct rg_buf path;
 	struct rg_buf text;
 	struct rg_sts_reply reply;
+	bool seen[RG_STS_FIELDS];
 };
 
 static void on_start(void *context, const char *name, const char **attributes)
@@ -50,8 +51,9 @@ static void on_end(void *context, const char *name)
 
 		if (!rg_text_is(rg_buf_text(&reader->path), paths[i]))
 			continue;
-		if (reader->reply.field[i])
+		if (reader->seen[i])
 			XML_StopParser(reader->parser, XML_FALSE);
+		reader->seen[i] = true;
 		text = rg_text_trim(reader->text.pool, rg_buf_text(&reader->text));
 		reader->reply.field[i] = *text ? text : NULL;
 	}

@@ -5,6 +5,12 @@
 static const char *const tags[RG_STS_FIELDS] = { "AccessKeyId", "SecretAccessKey", "SessionToken",
 						 "Code", "Message" };
 
+static bool is_repeated(const char *data, const char *tag)
+{
+	return rg_text_after(data,
+			     rg_pool_format(&pool, "<ErrorResponse><Error><%s/><%s>", tag, tag));
+}
+
 void fuzz(const char *data, size_t size)
 {
 	const struct rg_sts_reply reply = rg_sts_parse(&pool, data, size);
@@ -19,6 +25,7 @@ void fuzz(const char *data, size_t size)
 			continue;
 		any = true;
 		REQUIRE(*field && !strchr(RG_BLANKS, *field) && strlen(field) < 2 * size);
+		REQUIRE(!is_repeated(data, tags[i]));
 		IMPLIES(strlen(data) == size, strstr(data, tags[i])); /* else it is UTF-16 */
 	}
 	IMPLIES(reply.field[RG_STS_SECRET_KEY], !reply.field[RG_STS_ERROR_CODE]);
