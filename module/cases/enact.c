@@ -97,9 +97,11 @@ static const char *write_payload(const struct scene *scene, struct rg_request *r
 	const char *head = scene->foreign ? FORK_ID : id;
 	const char *text;
 	struct rg_memfile file;
+	int64_t number;
 
-	if (!rg_text_made_of(id, RG_DIGITS))
-		return "repository-id needs a number";
+	/* Any other would make the payload unreadable, and a case that expects a denial pass. */
+	if (!rg_value_number(id, &number) || *id == '0')
+		return "repository-id needs a number of up to 18 digits, without a leading 0";
 	head = rg_text_is(scene->test->words[RG_CASE_ORIGIN], "unknown")
 		       ? "null"
 		       : rg_pool_format(scene->pool, "{\"id\":%s}", head);

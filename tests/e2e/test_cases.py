@@ -70,6 +70,8 @@ def test_case_that_holds(gate, lines):
         ((*PLAN, "expect allow", "role awz none"), "expected the role none"),
         ((*APPLY, "plan absent", "expect deny"), "absent: No such file"),
         ((*APPLY, "repository-id x", "expect deny"), "needs a number"),
+        ((*APPLY, "repository-id 06", "expect deny"), "without a leading 0"),
+        ((*APPLY, f"repository-id {2**63}", "expect deny"), "up to 18 digits"),
     ],
 )
 def test_case_that_fails(gate, lines, message):
