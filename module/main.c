@@ -11,6 +11,7 @@
 #include "loader/base/text.h"
 #include "module/commands/commands.h"
 #include "module/config.h"
+#include "module/openssl.h"
 #include "module/terraform/wrapper.h"
 
 static const struct command {
@@ -141,7 +142,8 @@ int main(int argc, char **argv)
 
 	if (argc < 1 || !settle_process())
 		return 1; /* a failure to every kind of caller, the wrapper's too */
-	rg_json_wipe_when_freed();
+	rg_json_manage_memory();
+	rg_openssl_manage_memory();
 	status = dispatch(&cli, basename(argv[0]));
 	if (fflush(stdout) != 0 && status == EX_OK)
 		status = EX_TEMPFAIL;

@@ -7,6 +7,7 @@ module_sources = files(
   'described.c',
   'grant.c',
   'markdown.c',
+  'openssl.c',
   'outcome.c',
   'platform.c',
   'product.c',

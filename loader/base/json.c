@@ -149,6 +149,12 @@ char *rg_json_page(struct rg_pool *pool, const json_t *value)
 	return dump_inert(pool, value, JSON_INDENT(2));
 }
 
+/* When its buffer cannot grow, the parser drops the byte and goes on: "maixn" reads as "main". */
+static void *allocate(size_t size)
+{
+	return rg_pool_resize(NULL, size);
+}
+
 static void wipe_and_free(void *block)
 {
 	if (block)
@@ -156,7 +162,7 @@ static void wipe_and_free(void *block)
 	free(block);
 }
 
-void rg_json_wipe_when_freed(void)
+void rg_json_manage_memory(void)
 {
-	json_set_alloc_funcs(malloc, wipe_and_free);
+	json_set_alloc_funcs(allocate, wipe_and_free);
 }

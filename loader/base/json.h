@@ -7,8 +7,11 @@
 
 #include "loader/base/list.h"
 
-/* For the whole process and its children, since tokens and credentials arrive as JSON. */
-void rg_json_wipe_when_freed(void);
+/*
+ * Has jansson's memory never run out, and be wiped, since tokens and credentials arrive as JSON.
+ * This holds for the whole process and its children.
+ */
+void rg_json_manage_memory(void);
 
 /* An object without duplicate keys, or NULL. `problem` never quotes the input; it may be NULL. */
 RG_MUST_USE json_t *rg_json_parse(struct rg_pool *pool, const char *data, size_t size,

@@ -27,6 +27,14 @@ _Noreturn void rg_pool_exhausted(void)
 	_exit(rg_pool_exit_status);
 }
 
+void *rg_pool_resize(void *memory, size_t size)
+{
+	memory = realloc(memory, size);
+	if (!memory && size > 0)
+		rg_pool_exhausted();
+	return memory;
+}
+
 void *rg_pool_alloc(struct rg_pool *pool, size_t count, size_t size)
 {
 	struct rg_block *block;

@@ -18,6 +18,8 @@ struct rg_pool {
 /* The exit status for running out of memory. */
 extern int rg_pool_exit_status;
 _Noreturn void rg_pool_exhausted(void);
+/* As realloc(3), outside any pool: for libraries that cannot be trusted with a failure. */
+RG_MUST_USE void *rg_pool_resize(void *memory, size_t size);
 
 /* Zeroed. */
 RG_MUST_USE void *rg_pool_alloc(struct rg_pool *pool, size_t count, size_t size);

@@ -54,10 +54,7 @@ static int on_object(void *context)
 static void *reallocate(void *context, void *memory, size_t size)
 {
 	(void)context;
-	memory = realloc(memory, size);
-	if (!memory)
-		rg_pool_exhausted();
-	return memory;
+	return rg_pool_resize(memory, size);
 }
 
 static void *allocate(void *context, size_t size)
