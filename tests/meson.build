@@ -55,3 +55,6 @@ shared_module(
   name_prefix: '',
   include_directories: include_directories('abi/level-1'),
 )
+
+# Preloaded by tests/e2e/test_faults.py.
+shared_module('faults', 'faults/faults.c', name_prefix: '', override_options: ['b_sanitize=none'])
