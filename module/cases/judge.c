@@ -10,13 +10,15 @@ static bool is_mentioned(const struct rg_decision *decision, const char *text)
 	const enum rg_weight weight = decision->verdict == RG_PASS ? RG_WARNING : RG_REFUSAL;
 	const struct rg_report *report = &decision->report;
 
-	for (const struct rg_note *note = report->notes; note < report->notes + report->count;
-	     note++)
+	for (size_t i = 0; i < report->count; i++) {
+		const struct rg_note *note = &report->notes[i];
+
 		if (note->weight == weight &&
 		    (rg_rules_is_condition(text)
 			     ? rg_text_is_folded(note->subject, text)
 			     : strstr(rg_note_text(report->pool, note, ""), text) != NULL))
 			return true;
+	}
 	return false;
 }
 
