@@ -13,7 +13,7 @@ from support.github import Job, fork
 from support.sts import SECRET, STS
 
 ARN = "arn:aws:iam::222222222222:role/"
-SAMPLES = {"allocation": 48, "transfer": 16, "outage": 4, "cut": 8}  # tests/faults/run tries all
+SAMPLES = {"allocation": 24, "transfer": 10, "outage": 3, "cut": 5}  # tests/faults/run tries all
 
 # The Python recorder would take longer to start than a decision takes.
 TERRAFORM = """#!/bin/sh
@@ -194,7 +194,7 @@ def test_decision(scene, injector, stage):
     done = scene.run(variables)
     assert scene.judge(done) == ("deny" if scene.refusal else "allow"), done.stderr
     assert scene.refusal in done.stderr if scene.refusal else done.returncode == 0
-    in_full = stage in (allowed, vetoed) and injector.kind != "allocation"
+    in_full = (stage, injector.kind) in ((allowed, "cut"), (vetoed, "transfer"))
     sample = None if in_full else injector.sample(1, SAMPLES[injector.kind])
     sweep(injector, lambda: scene.run(variables), scene.judge, sample)
 
