@@ -1,5 +1,6 @@
 includes = include_directories('..', 'include')
 jansson = dependency('jansson', version: '>= 2.11')
+yajl = dependency('yajl')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
 
 base_sources = files(
@@ -19,6 +20,7 @@ base_sources = files(
   'base/memfile.c',
   'base/pool.c',
   'base/report.c',
+  'base/sieve.c',
   'base/spawn.c',
   'base/starters.c',
   'base/text.c',
@@ -31,7 +33,7 @@ base = declare_dependency(
     'base',
     base_sources,
     include_directories: includes,
-    dependencies: [jansson, libcrypto.partial_dependency(compile_args: true)],
+    dependencies: [jansson, yajl, libcrypto.partial_dependency(compile_args: true)],
   ),
   include_directories: includes,
   dependencies: jansson,

@@ -1,6 +1,7 @@
 #include "plugins/github/origin.h"
 
 #include "loader/base/file.h"
+#include "loader/base/sieve.h"
 #include "loader/base/text.h"
 
 enum trigger {
@@ -112,15 +113,23 @@ static const char *secrets_of_fork(const json_t *payload)
 	return "repository-setting";
 }
 
-static json_t *read_payload(struct rg_pool *pool, const char *path, const char **problem)
+static const json_t *read_payload(struct rg_pool *pool, const char *path, const char **problem)
 {
+	static const char *const wanted[] = {
+		"repository.id",
+		"repository.private",
+		"repository.visibility",
+		"pull_request.head.repo.id",
+		"workflow_run.event",
+		"workflow_run.head_repository.id",
+		NULL,
+	};
 	const struct rg_file file = rg_file_read(pool, path, RG_MAX_PAYLOAD);
-	json_t *payload = NULL;
 
-	*problem = rg_pool_format(pool, "cannot be read: %s", file.data ? "" : file.problem);
 	if (file.data)
-		payload = rg_json_parse_prose(pool, file.data, file.size, problem);
-	return payload;
+		return rg_sieve_json(pool, file.data, file.size, wanted, problem);
+	*problem = rg_pool_format(pool, "cannot be read: %s", file.problem);
+	return NULL;
 }
 
 struct rg_origin rg_origin_find(struct rg_pool *pool, const char *event, const char *repository_id,
@@ -129,7 +138,7 @@ struct rg_origin rg_origin_find(struct rg_pool *pool, const char *event, const c
 	const enum trigger trigger = trigger_of(event);
 	struct rg_origin found;
 	const char *problem;
-	json_t *payload = NULL;
+	const json_t *payload = NULL;
 
 	if (trigger == BY_ANYONE)
 		found = origin("unknown", "this event does not show who set it off");
@@ -142,6 +151,5 @@ struct rg_origin rg_origin_find(struct rg_pool *pool, const char *event, const c
 	found.secrets = trigger == BY_PULL_REQUEST && rg_text_is(found.value, "fork")
 				? secrets_of_fork(payload)
 				: "present";
-	json_decref(payload);
 	return found;
 }

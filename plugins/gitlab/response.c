@@ -1,6 +1,7 @@
 #include "plugins/gitlab/response.h"
 
 #include "loader/base/file.h"
+#include "loader/base/sieve.h"
 
 /* The runner writes 0 and "" for what the server left out. */
 static const char *member(struct rg_pool *pool, const json_t *object, const char *key)
@@ -13,6 +14,15 @@ static const char *member(struct rg_pool *pool, const json_t *object, const char
 
 const char *rg_response_read(struct rg_pool *pool, const char *path, struct rg_response *response)
 {
+	static const char *const wanted[] = {
+		"id",
+		"git_info.sha",
+		"job_info.project_id",
+		"job_info.project_full_path",
+		"job_info.namespace_id",
+		"job_info.pipeline_id",
+		NULL,
+	};
 	const struct rg_file file = rg_file_read(pool, path, RG_MAX_RESPONSE);
 	const json_t *info;
 	const char *problem;
@@ -20,7 +30,7 @@ const char *rg_response_read(struct rg_pool *pool, const char *path, struct rg_r
 
 	if (!file.data)
 		return rg_pool_format(pool, "cannot be read: %s", file.problem);
-	job = rg_json_adopt(pool, rg_json_parse_prose(pool, file.data, file.size, &problem));
+	job = rg_sieve_json(pool, file.data, file.size, wanted, &problem);
 	if (!job)
 		return problem;
 	info = json_object_get(job, "job_info");

@@ -88,7 +88,7 @@ def test_claims_win_over_variables(gate):
     [
         (None, "cannot be read"),
         ("{", "not valid JSON"),
-        ('{"a": 1, "a": 2}', "duplicate key"),
+        ('{"repository": {"id": 1, "id": 2}}', "duplicate key"),
         ("[" * 100000, "not valid JSON"),
         (" " * (32 << 20) + "{}", "over the limit"),
     ],
