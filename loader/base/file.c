@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "loader/base/buf.h"
+#include "loader/base/compiler.h"
 
 struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error)
 {
@@ -23,9 +24,13 @@ struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error
 
 static struct rg_file too_large(struct rg_pool *pool, const char *path, size_t limit)
 {
+	const bool in_mib = limit > 0 && limit % RG_MIB == 0;
+
 	return (struct rg_file){
 		.error = EFBIG,
-		.problem = rg_pool_format(pool, "%s is over the limit of %zu bytes", path, limit),
+		.problem =
+			rg_pool_format(pool, "%s is over the limit of %zu %s", path,
+				       in_mib ? limit / RG_MIB : limit, in_mib ? "MiB" : "bytes"),
 	};
 }
 
@@ -125,21 +130,60 @@ bool rg_file_list(struct rg_pool *pool, const char *path, struct rg_list *names)
 	return true;
 }
 
+static bool fill(int fd, const char *data, size_t size, mode_t mode)
+{
+	return rg_file_write_all(fd, data, size) && fchmod(fd, mode) == 0 && fsync(fd) == 0;
+}
+
+/* Moves a whole draft into place, and removes any other. */
+static bool settle(const char *draft, bool whole, const char *path)
+{
+	int error;
+
+	if (whole && rename(draft, path) == 0)
+		return true;
+	error = errno;
+	unlink(draft);
+	errno = error;
+	return false;
+}
+
+/* A link replaces nothing, so then it takes a draft, whose inode makes its name unique. */
+static bool give_name(struct rg_pool *pool, int fd, const char *path)
+{
+	const char *self = rg_pool_format(pool, "/proc/self/fd/%d", fd);
+	struct stat status;
+	const char *draft;
+
+	if (linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
+		return true;
+	if (errno != EEXIST || fstat(fd, &status) != 0)
+		return false;
+	draft = rg_pool_format(pool, "%s/" RG_DRAFT_PREFIX "%ju", rg_path_folder(pool, path),
+			       (uintmax_t)status.st_ino);
+	return linkat(AT_FDCWD, self, AT_FDCWD, draft, AT_SYMLINK_FOLLOW) == 0 &&
+	       settle(draft, true, path);
+}
+
+/* The file has no name until it is whole, so a writer that is killed leaves no part of it. */
 bool rg_file_replace(struct rg_pool *pool, const char *path, const char *data, size_t size,
 		     mode_t mode)
 {
-	char *draft = rg_pool_format(pool, "%s.XXXXXX", path);
-	const int fd = mkostemp(draft, O_CLOEXEC);
+	const char *folder = rg_path_folder(pool, path);
+	int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	char *draft = NULL;
 	bool done;
 	int error;
 
+	if (fd < 0 && errno == EOPNOTSUPP) { /* NFS has no nameless files */
+		draft = rg_pool_format(pool, "%s/" RG_DRAFT_PREFIX "XXXXXX", folder);
+		fd = mkostemp(draft, O_CLOEXEC);
+	}
 	if (fd < 0)
 		return false;
-	done = rg_file_write_all(fd, data, size) && fchmod(fd, mode) == 0 && fsync(fd) == 0 &&
-	       rename(draft, path) == 0;
+	done = fill(fd, data, size, mode);
+	done = draft ? settle(draft, done, path) : done && give_name(pool, fd, path);
 	error = errno;
-	if (!done)
-		unlink(draft);
 	close(fd);
 	errno = error;
 	return done;

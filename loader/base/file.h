@@ -8,6 +8,9 @@
 
 #include "loader/base/list.h"
 
+/* Starts the name of what rg_file_replace may leave in the folder if it is killed. */
+#define RG_DRAFT_PREFIX ".runnergate-draft-"
+
 /* Only a regular file, because a pipe or a device could block or be used up. */
 RG_MUST_USE struct rg_file rg_file_read(struct rg_pool *pool, const char *path, size_t limit);
 /* Anything, for a file that the user names on the command line. */
