@@ -120,7 +120,8 @@ bool rg_leftovers_include(const struct rg_leftovers *leftovers, const char *path
 	if (is_folder)
 		return rg_glob_match_any(folders, name) ||
 		       is_data_folder(leftovers->pool, path, name);
-	return rg_glob_match_any(files, name) || is_report(leftovers, path, far) ||
+	return rg_glob_match_any(files, name) || rg_text_after(name, RG_DRAFT_PREFIX) ||
+	       is_report(leftovers, path, far) ||
 	       (far && rg_text_is(name, ".terraform.lock.hcl")) ||
 	       exists(leftovers->pool, path, ".seal") || is_being_written(path);
 }
