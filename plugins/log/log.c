@@ -8,9 +8,12 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "loader/base/clock.h"
 #include "loader/base/file.h"
 #include "loader/base/text.h"
 #include "plugins/log/record.h"
+
+#define LOCK_PAUSE_MS 2
 
 static rg_verdict validate(struct rg_call *call)
 {
@@ -19,35 +22,64 @@ static rg_verdict validate(struct rg_call *call)
 	return RG_PASS;
 }
 
+/* Polled, so that there is time left to say what is wrong and to tell syslog. */
+static const char *lock(struct rg_call *call, int fd)
+{
+	const struct timespec pause = rg_clock_span(LOCK_PAUSE_MS);
+
+	while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+		if (errno != EWOULDBLOCK)
+			return strerror(errno);
+		if (call->time_left(call) == 0)
+			return "another process keeps it locked; lslocks names it";
+		nanosleep(&pause, NULL);
+	}
+	return NULL;
+}
+
+/* As when a writer was killed. A log that this user may not read is taken to be whole. */
+static bool ends_mid_line(int fd, off_t size)
+{
+	char last;
+
+	return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+}
+
 /* The lock keeps lines whole, and lets a write that the disk cut short be taken back. */
-static const char *append_locked(int fd, const char *line)
+static const char *append_locked(struct rg_pool *pool, int fd, const char *record)
 {
 	struct stat before;
+	const char *line;
 	int error;
 
-	if (flock(fd, LOCK_EX) != 0 || fstat(fd, &before) != 0)
+	if (fstat(fd, &before) != 0)
 		return strerror(errno);
 	if (!S_ISREG(before.st_mode))
 		return "it is not a regular file";
+	line = rg_pool_format(pool, "%s%s\n", ends_mid_line(fd, before.st_size) ? "\n" : "",
+			      record);
 	if (rg_file_write_all(fd, line, strlen(line)))
 		return NULL;
 	error = errno;
 	if (ftruncate(fd, before.st_size) != 0)
-		return "only a part of the record was written";
+		return rg_pool_format(pool, "%s; a part of the record may remain", strerror(error));
 	return strerror(error);
 }
 
-static const char *append(const char *path, const char *line)
+static const char *append(struct rg_call *call, struct rg_pool *pool, const char *path,
+			  const char *record)
 {
-	const int fd =
-		open(path,
-		     O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-		     0600);
+	const int flags = O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	int fd = open(path, O_RDWR | flags, 0600);
 	const char *problem;
 
+	if (fd < 0 && errno == EACCES)
+		fd = open(path, O_WRONLY | flags, 0600);
 	if (fd < 0)
 		return errno == ELOOP ? "it is a symbolic link" : strerror(errno);
-	problem = append_locked(fd, line);
+	problem = lock(call, fd);
+	if (!problem)
+		problem = append_locked(pool, fd, record);
 	if (close(fd) != 0 && !problem)
 		problem = strerror(errno);
 	return problem;
@@ -59,18 +91,17 @@ static rg_verdict audit(struct rg_call *call)
 	const char *path = call->option(call, "file", 0);
 	struct rg_pool pool = { 0 };
 	const char *record = rg_record_build(call, &pool);
-	const char *problem = path ? append(path, rg_pool_format(&pool, "%s\n", record)) : NULL;
+	const char *problem = path ? append(call, &pool, path, record) : NULL;
 
 	if (call->number(call, "syslog") == 1) {
 		openlog("runnergate", 0, LOG_AUTHPRIV);
 		syslog(allowed ? LOG_INFO : LOG_WARNING, "%s", record);
 		closelog();
 	}
-	rg_pool_release(&pool);
 	if (problem)
-		return call->say(call, RG_ERROR, "cannot record the decision in %s: %s", path,
-				 problem);
-	return RG_PASS;
+		call->say(call, RG_ERROR, "cannot record the decision in %s: %s", path, problem);
+	rg_pool_release(&pool);
+	return problem ? RG_ERROR : RG_PASS;
 }
 
 static const struct rg_option options[] = {
