@@ -125,7 +125,7 @@ static bool settle_process(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return false;
 	return signal(SIGCHLD, SIG_DFL) != SIG_ERR && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
-	       setrlimit(RLIMIT_CORE, &no_core) == 0;
+	       signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_CORE, &no_core) == 0;
 }
 
 int main(int argc, char **argv)
