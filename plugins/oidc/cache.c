@@ -25,7 +25,7 @@ struct rg_cached_keys rg_cache_load(struct rg_call *call, struct rg_pool *pool)
 	const char *path = cache_path(call, pool);
 	struct rg_cached_keys keys = { 0 };
 	const struct rg_file *file;
-	const char *problem;
+	const char *problem = NULL;
 
 	if (!path)
 		return keys;
@@ -34,6 +34,8 @@ struct rg_cached_keys rg_cache_load(struct rg_call *call, struct rg_pool *pool)
 		call->say(call, RG_PASS, "the key cache is not used: %s", file->problem);
 	if (file->data)
 		keys.set = rg_jwk_parse_set(pool, file->data, file->size, &problem);
+	if (file->data && !keys.set)
+		call->say(call, RG_PASS, "the key cache is not used: %s %s", path, problem);
 	if (json_integer_value(json_object_get(keys.set, "version")) != FORMAT_VERSION ||
 	    !rg_text_is(rg_json_string(keys.set, "issuer"), call->option(call, "issuer", 0))) {
 		json_decref(keys.set);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/text.h"
 #include "plugins/oidc/cache.h"
 #include "plugins/oidc/discovery.h"
 #include "plugins/oidc/jwk.h"
@@ -17,13 +18,15 @@ json_t *rg_keys_read_local(struct rg_call *call, struct rg_pool *pool)
 	const char *path = call->option(call, "jwks", 0);
 	const struct rg_file *file = call->read_trusted(call, path, RG_MAX_KEY_SET);
 	const char *problem;
+	const char *text;
 	json_t *set;
 
 	if (!file->data) {
 		call->say(call, RG_ERROR, "jwks: %s", file->problem);
 		return NULL;
 	}
-	set = rg_jwk_parse_set(pool, file->data, file->size, &problem);
+	text = rg_text_unmarked(file->data);
+	set = rg_jwk_parse_set(pool, text, file->size - (size_t)(text - file->data), &problem);
 	if (!set)
 		call->say(call, RG_ERROR, "jwks: %s %s; save the issuer's key set there", path,
 			  problem);
@@ -58,11 +61,13 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 	enum rg_signature result =
 		usable ? rg_jwk_verify(pool, cached->set, jws) : RG_SIGNATURE_NO_KEY;
 	const bool known = result != RG_SIGNATURE_NO_KEY;
+	const bool good = result == RG_SIGNATURE_GOOD;
 	const char *unstored;
 	const char *problem;
 	json_t *fetched;
 
-	if ((known && is_within(cached->fetched, now, FRESH_FOR)) ||
+	/* A bad signature may be the cached key's fault: damaged, or replaced under its kid. */
+	if ((good && is_within(cached->fetched, now, FRESH_FOR)) ||
 	    (usable && is_within(cached->tried, now, REFETCH_PAUSE)))
 		return conclude(call, jws, result);
 	fetched = rg_discovery_fetch_keys(call, pool, !known, &problem);
@@ -71,7 +76,7 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 		*cached = (struct rg_cached_keys){ .set = fetched, .fetched = now };
 		result = rg_jwk_verify(pool, fetched, jws);
 	}
-	if (!fetched || result == RG_SIGNATURE_NO_KEY || (usable && !known))
+	if (!fetched || result != RG_SIGNATURE_GOOD || (usable && !good))
 		cached->tried = now;
 	unstored = cached->set ? rg_cache_store(call, pool, cached) : NULL;
 	if (unstored && !usable)

@@ -99,9 +99,19 @@ static rg_verdict read_from_file(struct rg_call *call, struct rg_pool *pool, con
 		return call->say(call, file.error == EFBIG ? RG_DENY : RG_ERROR,
 				 "cannot read the job's token: %s", file.problem);
 	if (strlen(file.data) != file.size)
-		return call->say(call, RG_DENY, "the token in %s holds a NUL byte", path);
-	*token = rg_text_trim(pool, file.data);
+		return call->say(
+			call, RG_DENY,
+			"the token in %s holds a NUL byte, as UTF-16 does; save it as UTF-8", path);
+	*token = rg_text_trim(pool, rg_text_unmarked(file.data));
 	return RG_PASS;
+}
+
+/* A job that is only described must not come by the token of whoever describes it. */
+static bool is_described(struct rg_call *call)
+{
+	const char *command = call->fact(call, "request.command", 0);
+
+	return rg_text_is(command, "explain") || rg_text_is(command, "test");
 }
 
 /* Leaves `token` alone if this source offers none. */
@@ -113,11 +123,11 @@ static rg_verdict take_offer(struct rg_call *call, struct rg_pool *pool, const c
 	const char *value = variable ? call->variable(call, variable) : NULL;
 
 	if (file)
-		return read_from_file(call, pool, file, token);
+		return is_described(call) ? RG_PASS : read_from_file(call, pool, file, token);
 	if (!variable)
 		return request_from_github(call, pool, audience, token);
 	if (value && *value)
-		*token = rg_text_trim(pool, value);
+		*token = rg_text_trim(pool, rg_text_unmarked(value));
 	return RG_PASS;
 }
 
