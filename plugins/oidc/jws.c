@@ -63,6 +63,9 @@ const char *rg_jws_parse(struct rg_pool *pool, const char *text, struct rg_jws *
 	*jws = (struct rg_jws){ .text = text };
 	if (strlen(text) > RG_MAX_TOKEN)
 		return "is over the limit of 16 KiB";
+	if (*text == '"' || *text == '\'' || rg_text_after(text, "\xe2\x80\x9c") ||
+	    rg_text_after(text, "\xe2\x80\x98"))
+		return "starts with a straight or curly quote; remove the quotes, as `jq -r` does";
 	rg_list_split(pool, &segments, text, '.');
 	if (segments.count != 3)
 		return "does not have three parts, so it is no signed JWT";
