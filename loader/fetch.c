@@ -1,11 +1,13 @@
 #include "loader/fetch.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
 
 #include "loader/base/buf.h"
 #include "loader/base/clock.h"
+#include "loader/base/text.h"
 #include "loader/base/trust.h"
 #include "loader/base/url.h"
 #include "loader/http/transport.h"
@@ -56,6 +58,37 @@ static const char *vet(struct rg_pool *pool, const struct rg_site *site,
 	return authorities.problem;
 }
 
+/* The variable from which libcurl takes the proxy for https, or NULL. */
+static const char *proxy_variable(void)
+{
+	static const char *const names[] = { "https_proxy", "HTTPS_PROXY", "all_proxy",
+					     "ALL_PROXY" };
+
+	for (size_t i = 0; i < RG_COUNT(names); i++) {
+		const char *value = getenv(names[i]);
+
+		if (value && *value)
+			return names[i];
+	}
+	return NULL;
+}
+
+/* libcurl seldom says that a proxy was involved, and quotes one that it rejects, password and all.
+ */
+static const char *describe_failure(struct rg_pool *pool, const struct rg_transfer *transfer)
+{
+	const char *variable = transfer->direct ? NULL : proxy_variable();
+
+	if (!variable)
+		return transfer->error;
+	if (rg_text_after(transfer->error, "Unsupported proxy"))
+		return rg_pool_format(pool,
+				      "%s is not a proxy's address; write http://HOST:PORT, and "
+				      "percent-encode any password",
+				      variable);
+	return rg_pool_format(pool, "%s (%s is set)", transfer->error, variable);
+}
+
 static struct rg_http_response exchange(struct rg_pool *pool, const struct rg_transport *transport,
 					struct rg_transfer *transfer)
 {
@@ -72,14 +105,17 @@ static struct rg_http_response exchange(struct rg_pool *pool, const struct rg_tr
 		response.problem =
 			rg_pool_format(pool, "%s sent more than %zu bytes", server, request->limit);
 	} else if (transfer->status == 0) {
-		response.problem = rg_pool_format(pool, "%s: %s", server, transfer->error);
+		response.problem =
+			rg_pool_format(pool, "%s: %s", server, describe_failure(pool, transfer));
 	} else {
 		response.status = transfer->status;
 		response.body = rg_buf_text(&download.body);
 		response.size = download.body.size;
 		if (response.status / 100 != 2)
-			response.problem = rg_pool_format(pool, "%s answered HTTP %d", server,
-							  response.status);
+			response.problem = rg_pool_format(
+				pool, "%s answered HTTP %d%s", server, response.status,
+				response.status / 100 == 3 ? ", a redirect, which is never followed"
+							   : "");
 	}
 	return response;
 }
