@@ -81,7 +81,7 @@ static void check_filters(struct rg_config *config, const struct rg_line *line)
 					? "a target"
 					: "this phase");
 	for (size_t i = 0; i < line->targets.count; i++)
-		if (!rg_rules_find_target(&config->rules, line->targets.at[i], NULL))
+		if (!rg_rules_find_target(&config->rules, line->targets.at[i]))
 			rg_report_error(
 				&config->report, line->spot, "target=: %s",
 				rg_rules_no_target(pool, &config->rules, line->targets.at[i]));

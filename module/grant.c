@@ -45,12 +45,12 @@ static const struct rg_target *locate(struct rg_course *course)
 	struct rg_report unheard = { .pool = course->pool };
 
 	for (size_t i = 0; names.count > 1 && i < names.count && i < MAX_TRIED; i++) {
-		const struct rg_target *target = rg_rules_find_target(rules, names.at[i], NULL);
+		const struct rg_target *target = rg_rules_find_target(rules, names.at[i]);
 
 		if (match(course, target, &unheard).granted)
 			return target;
 	}
-	return names.count > 0 ? rg_rules_find_target(rules, names.at[0], NULL) : NULL;
+	return names.count > 0 ? rg_rules_find_target(rules, names.at[0]) : NULL;
 }
 
 static void find_target(struct rg_course *course)

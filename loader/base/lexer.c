@@ -93,7 +93,7 @@ static const char *split(struct rg_lexer *lexer, char *line)
 
 bool rg_lexer_next(struct rg_lexer *lexer)
 {
-	while (lexer->rest) {
+	while (lexer->rest && !rg_report_is_full(lexer->report)) {
 		const char *problem;
 
 		lexer->spot.line++;

@@ -3,10 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool rg_report_is_full(const struct rg_report *report)
+{
+	return report->refusals > RG_MAX_REFUSALS;
+}
+
 static void append(struct rg_report *report, struct rg_note note)
 {
-	*RG_APPEND(report->pool, report->notes, report->count) = note;
+	const bool was_full = rg_report_is_full(report);
+
 	report->refusals += note.weight == RG_REFUSAL;
+	if (was_full)
+		return;
+	if (rg_report_is_full(report)) {
+		note.subject = "";
+		note.text = "the list ends here, at its limit of 1,000 errors";
+	}
+	*RG_APPEND(report->pool, report->notes, report->count) = note;
 }
 
 void rg_report_add(struct rg_report *report, enum rg_weight weight, struct rg_spot spot,

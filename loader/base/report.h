@@ -2,7 +2,11 @@
 #ifndef RG_BASE_REPORT_H
 #define RG_BASE_REPORT_H
 
+#include <stdbool.h>
+
 #include "loader/base/pool.h"
+
+#define RG_MAX_REFUSALS 1000 /* later ones are counted, and not kept */
 
 /* A place in the configuration. Line 0 is the whole file; no file is no place. */
 struct rg_spot {
@@ -37,6 +41,8 @@ void rg_report_add(struct rg_report *report, enum rg_weight weight, struct rg_sp
 /* A refusal without a subject. */
 void rg_report_error(struct rg_report *report, struct rg_spot spot, const char *format, ...)
 	RG_PRINTF(3, 4);
+/* True once it takes no more refusals, and so there is no use in looking for them. */
+RG_MUST_USE bool rg_report_is_full(const struct rg_report *report);
 /* By file and line, keeping the order within a line. */
 void rg_report_sort(struct rg_report *report);
 

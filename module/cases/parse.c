@@ -208,7 +208,7 @@ void rg_cases_parse(struct rg_cases *cases, struct rg_report *report, const char
 void rg_cases_link(const struct rg_cases *cases, const struct rg_rules *rules,
 		   struct rg_report *report)
 {
-	for (size_t i = 0; i < cases->count; i++) {
+	for (size_t i = 0; i < cases->count && !rg_report_is_full(report); i++) {
 		const char *target = cases->at[i].words[RG_CASE_TARGET];
 
 		if (target && !rg_rules_target_named(rules, target))

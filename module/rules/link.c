@@ -35,7 +35,7 @@ static void link_target(const struct rg_rules *rules, const struct rg_target *ta
 static void link_repositories(const struct rg_rules *rules, const struct rg_condition *condition,
 			      struct rg_report *report)
 {
-	for (size_t i = 0; i < condition->values.count; i++) {
+	for (size_t i = 0; i < condition->values.count && !rg_report_is_full(report); i++) {
 		const char *name = condition->values.at[i];
 		const char *owner = rg_repository_owner(report->pool, name);
 
@@ -51,8 +51,8 @@ static void link_repositories(const struct rg_rules *rules, const struct rg_cond
 static void link_rule(const struct rg_rules *rules, const struct rg_rule *rule,
 		      struct rg_report *report)
 {
-	for (size_t i = 0; i < rule->targets.count; i++)
-		if (!rg_rules_find_target(rules, rule->targets.at[i], NULL))
+	for (size_t i = 0; i < rule->targets.count && !rg_report_is_full(report); i++)
+		if (!rg_rules_find_target(rules, rule->targets.at[i]))
 			rg_report_error(
 				report, rule->spot, "%s",
 				rg_rules_no_target(report->pool, rules, rule->targets.at[i]));

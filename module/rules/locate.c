@@ -110,7 +110,7 @@ static const char *misfit(const struct search *search, const struct rg_target *t
 
 static const struct rg_target *named(const struct search *search, const char *name)
 {
-	return rg_rules_find_target(search->rules, name, NULL);
+	return rg_rules_find_target(search->rules, name);
 }
 
 /* Lists the targets of this directory, or if there are none, the repository's others. */

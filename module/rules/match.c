@@ -17,7 +17,8 @@ struct matcher {
 	const struct rg_question *question;
 	struct rg_report *report;
 	const char *repository;
-	bool exposed; /* not from this repository, and within reach of secrets */
+	struct rg_rules own; /* without a target in the question: that repository's targets */
+	bool exposed;	     /* not from this repository, and within reach of secrets */
 };
 
 static bool check_id(const struct matcher *matcher, const struct rg_pin *pin, const char *kind)
@@ -76,6 +77,18 @@ static bool is_exposed(const struct rg_question *question, const char *repositor
 		 rg_text_is(rg_facts_one(question->facts, "job.verified"), "false"));
 }
 
+/* Picked once, or each rule `on *` would cost a pass over the targets of every repository. */
+static void pick_own_targets(struct matcher *matcher)
+{
+	const struct rg_rules *all = matcher->question->rules;
+	struct rg_rules *own = &matcher->own;
+
+	for (size_t i = 0; i < all->target_count; i++)
+		if (rg_text_is_folded(all->targets[i].repository, matcher->repository))
+			*RG_APPEND(matcher->report->pool, own->targets, own->target_count) =
+				all->targets[i];
+}
+
 static bool covers(const struct matcher *matcher, const struct rg_rule *rule)
 {
 	const struct rg_question *question = matcher->question;
@@ -87,7 +100,7 @@ static bool covers(const struct matcher *matcher, const struct rg_rule *rule)
 	if (question->target)
 		return rg_glob_match_any(rule->targets.at, question->target->name);
 	for (size_t i = 0; i < rule->targets.count; i++)
-		if (rg_rules_find_target(question->rules, rule->targets.at[i], matcher->repository))
+		if (rg_rules_find_target(&matcher->own, rule->targets.at[i]))
 			return true;
 	return false;
 }
@@ -143,7 +156,7 @@ static void explain(const struct matcher *matcher, const struct rg_rule *rule,
 {
 	const struct rg_facts *facts = matcher->question->facts;
 
-	for (size_t i = 0; i < rule->count; i++) {
+	for (size_t i = 0; i < rule->count && !rg_report_is_full(matcher->report); i++) {
 		const struct rg_condition *condition = &rule->conditions[i];
 
 		if (!rg_condition_holds(condition, facts))
@@ -198,6 +211,8 @@ struct rg_match rg_rules_match(const struct rg_question *question, struct rg_rep
 	if (!check_pins(&matcher) || !check_target(&matcher))
 		return match;
 	matcher.exposed = is_exposed(question, matcher.repository);
+	if (!target)
+		pick_own_targets(&matcher);
 	match = search(&matcher);
 	if (match.nearest)
 		explain(&matcher, match.nearest, RG_REFUSAL);

@@ -39,14 +39,9 @@ const struct rg_target *rg_rules_next_target(const struct rg_rules *rules, const
 	return NULL;
 }
 
-const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const char *glob,
-					     const char *repository)
+const struct rg_target *rg_rules_find_target(const struct rg_rules *rules, const char *glob)
 {
-	const struct rg_target *target = rg_rules_next_target(rules, glob, NULL);
-
-	while (target && repository && !rg_text_is_folded(repository, target->repository))
-		target = rg_rules_next_target(rules, glob, target);
-	return target;
+	return rg_rules_next_target(rules, glob, NULL);
 }
 
 const struct rg_target *rg_rules_target_named(const struct rg_rules *rules, const char *name)

@@ -117,9 +117,9 @@ RG_MUST_USE const struct rg_target *rg_rules_next_target(const struct rg_rules *
 /* For a name that a user gave, in which "*" is nothing special. */
 RG_MUST_USE const struct rg_target *rg_rules_target_named(const struct rg_rules *rules,
 							  const char *name);
-/* The first target whose name matches, of that repository unless it is NULL. */
+/* The first target whose name matches. */
 RG_MUST_USE const struct rg_target *rg_rules_find_target(const struct rg_rules *rules,
-							 const char *glob, const char *repository);
+							 const char *glob);
 /* Says that no target has such a name, and which one may have been meant. */
 RG_MUST_USE const char *rg_rules_no_target(struct rg_pool *pool, const struct rg_rules *rules,
 					   const char *glob);
