@@ -8,12 +8,39 @@
 #include "loader/base/inert.h"
 #include "loader/base/text.h"
 
+#define MAX_VALUES 2000000 /* each takes up to 300 bytes in a tree, and as few as 2 in the text */
+
+/* Every value but the first follows a comma or opens its container. */
+bool rg_json_is_too_large(const char *data, size_t size)
+{
+	bool in_string = false;
+	size_t count = 0;
+
+	if (size <= MAX_VALUES)
+		return false;
+	for (size_t i = 0; i < size && count <= MAX_VALUES; i++) {
+		if (data[i] == '"')
+			in_string = !in_string;
+		else if (in_string)
+			i += data[i] == '\\';
+		else
+			count += data[i] == ',' || data[i] == '[' || data[i] == '{';
+	}
+	return count > MAX_VALUES;
+}
+
 static json_t *parse(struct rg_pool *pool, const char *data, size_t size, size_t flags,
 		     const char **problem)
 {
 	json_error_t error;
-	json_t *value = json_loadb(data, size, flags | JSON_REJECT_DUPLICATES, &error);
+	json_t *value;
 
+	if (rg_json_is_too_large(data, size)) {
+		if (problem)
+			*problem = "is over the limit of 2,000,000 JSON values";
+		return NULL;
+	}
+	value = json_loadb(data, size, flags | JSON_REJECT_DUPLICATES, &error);
 	if (json_is_object(value))
 		return value;
 	if (problem && value)

@@ -13,6 +13,8 @@
  */
 void rg_json_manage_memory(void);
 
+/* Whether the text has more values than a tree may hold. The next two refuse such a text. */
+RG_MUST_USE bool rg_json_is_too_large(const char *data, size_t size);
 /* An object without duplicate keys, or NULL. `problem` never quotes the input; it may be NULL. */
 RG_MUST_USE json_t *rg_json_parse(struct rg_pool *pool, const char *data, size_t size,
 				  const char **problem);

@@ -42,7 +42,10 @@ static const char *explain_json(const struct rg_file *file)
 static const char *read_modules(struct rg_pool *pool, struct rg_plan *plan,
 				const struct rg_file *file)
 {
-	json_t *modules = json_loadb(file->data, file->size, JSON_REJECT_DUPLICATES, NULL);
+	json_t *modules =
+		rg_json_is_too_large(file->data, file->size)
+			? NULL
+			: json_loadb(file->data, file->size, JSON_REJECT_DUPLICATES, NULL);
 	bool whole = json_array_size(modules) > 0;
 
 	for (size_t i = 0; whole && i < json_array_size(modules); i++) {
