@@ -121,6 +121,10 @@ static rg_verdict conclude(const struct tally *tally)
 	if (tally->approvers.people.count < quorum) {
 		for (size_t i = 0; i < tally->passed_over.count && i < MAX_TOLD; i++)
 			call->say(call, refusal, "%s", tally->passed_over.at[i]);
+		if (tally->verified > MAX_VERIFIED)
+			call->say(call, refusal,
+				  "those past the limit of 32 approvals of one plan were not "
+				  "verified");
 		return call->say(
 			call, refusal,
 			"%zu of the %zu approvals needed; `runnergate approve` makes one, to go "
@@ -148,7 +152,9 @@ static rg_verdict approve(struct rg_call *call)
 		const struct rg_approval *approval = &inbox.at[i];
 		const char *flaw = "is not an approval in a format that this runnergate knows";
 
-		if (approval->statement)
+		if (approval->unread)
+			flaw = rg_pool_format(&pool, "cannot be read: %s", approval->unread);
+		else if (approval->statement)
 			flaw = is_for_this_plan(&tally, approval) ? count_signed(&tally, approval)
 								  : NULL;
 		if (flaw)

@@ -11,7 +11,7 @@
 static struct rg_approval take_apart(const json_t *document, const char *source)
 {
 	struct rg_approval approval = { source, json_object_get(document, "statement"),
-					rg_json_string(document, "signature") };
+					rg_json_string(document, "signature"), NULL };
 
 	if (json_integer_value(json_object_get(document, "version")) != RG_APPROVAL_VERSION ||
 	    !json_is_object(approval.statement) || !approval.signature ||
@@ -49,14 +49,19 @@ struct rg_inbox rg_inbox_collect(struct rg_call *call, struct rg_pool *pool)
 	take_text(pool, &inbox, pasted ? pasted : "", variable);
 	if (!rg_file_list(pool, folder, &names))
 		return inbox;
-	for (size_t i = 0; i < names.count; i++) {
+	for (size_t i = 0; i < names.count && inbox.count <= RG_MAX_APPROVALS; i++) {
 		struct rg_file file;
 
 		if (!rg_text_before(pool, names.at[i], RG_APPROVAL_SUFFIX))
 			continue;
 		file = rg_file_read(pool, rg_pool_format(pool, "%s/%s", folder, names.at[i]),
 				    MAX_FILE);
-		take_text(pool, &inbox, file.data ? file.data : "unreadable", names.at[i]);
+		if (file.data)
+			take_text(pool, &inbox, file.data, names.at[i]);
+		else
+			*RG_APPEND(pool, inbox.at, inbox.count) =
+				(struct rg_approval){ .source = names.at[i],
+						      .unread = file.problem };
 	}
 	return inbox;
 }

@@ -13,6 +13,7 @@ struct rg_approval {
 	const char *source;
 	const json_t *statement; /* NULL if it is malformed */
 	const char *signature;
+	const char *unread; /* why its file could not be read, or NULL */
 };
 
 struct rg_inbox {
