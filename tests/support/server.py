@@ -5,8 +5,11 @@ import datetime
 import http.server
 import ipaddress
 import json
+import os
+import select
 import socket
 import ssl
+import struct
 import threading
 import urllib.parse
 
@@ -33,6 +36,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         reply = scripted.pop(0) if scripted else owner.answer(request)
         if reply == HANG:
             owner.closing.wait()
+        elif callable(reply):
+            reply(self)
         elif reply != RESET:
             self.send(*reply)
 
@@ -64,13 +69,45 @@ def free_address():
         return "127.0.0.1:%d" % probe.getsockname()[1]
 
 
-def write_certificate(path):
-    """Writes a self-signed certificate for 127.0.0.1, with its key."""
+def stream(head, piece=b"", pause=0):
+    """A reply of these very bytes: the head, and then any piece until the client has gone."""
+
+    def reply(handler):
+        handler.wfile.write(head)
+        while piece and not handler.server.owner.closing.wait(pause):
+            handler.wfile.write(piece)
+
+    return reply
+
+
+def abort(handler):
+    """A reply that is a TCP reset, where RESET merely closes the connection."""
+    handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    os.close(handler.connection.detach())
+
+
+def tunnel(server):
+    """A proxy's reply to CONNECT. It leads to this server, whichever host was asked for."""
+
+    def reply(handler):
+        with socket.create_connection(server.listener.server_address) as far:
+            handler.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            other = {far: handler.connection, handler.connection: far}
+            while data := (end := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[end].sendall(data)
+
+    return reply
+
+
+def write_certificate(path, host="127.0.0.1", expired=False):
+    """Writes a self-signed certificate, with its key."""
     private = Key("tls", "P-256").private
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "loopback")])
     now = datetime.datetime.now(datetime.timezone.utc)
     day = datetime.timedelta(days=1)
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    now -= 2 * day * expired
+    numeric = host[0].isdigit()
+    address = x509.IPAddress(ipaddress.ip_address(host)) if numeric else x509.DNSName(host)
     certificate = (
         x509.CertificateBuilder(name, name, private.public_key(), 1, None, None)
         .not_valid_before(now - day)
@@ -87,7 +124,10 @@ def write_certificate(path):
 
 
 class Server:
-    """Replies are (status, body[, headers]), RESET or HANG. `script[path]` goes first."""
+    """Replies are (status, body[, headers]), RESET, HANG or a function of the handler.
+
+    `script[path]` goes first.
+    """
 
     def __init__(self, certificate=None):
         self.requests = []
