@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from support import needs
+from support import needs, sandbox
 from support.gate import RULES
 from support.github import DISCOVERY, KEYS, TOKEN, GitHub, Job
 from support.server import HANG, RESET, Server, abort, stream, tunnel, write_certificate
@@ -258,20 +258,22 @@ def test_full_disk_under_the_cache_stops_no_job(gate, cache):
 
 
 def test_200_decisions_at_once_on_a_cold_cache(gate, github):
+    # Under ASan, two cores cannot load the plugins 200 times within the limit of 10s.
+    count = 16 if sandbox.is_sanitized(gate.home) else 200
     gate.stack(oidc="cache=cache token=env:A timeout=5m")
     command = ["sh", "-c", 'read -r _; exec "$@"', "sh", *gate.command("decide", "--action=start")]
     held, release = os.pipe()
     with contextlib.ExitStack() as stack, open(release, "w") as barrier:
         stack.callback(os.close, held)
         jobs = []
-        for number in range(200):
+        for number in range(count):
             env = gate.variables(env={"A": github.mint(Job(run_id=str(number)))})
             process = subprocess.Popen(command, env=env, stdin=held, stdout=subprocess.DEVNULL)
             jobs.append(stack.enter_context(process))
         barrier.close()
     records = gate.records()
     assert {job.returncode for job in jobs} == {0}, [record["reasons"] for record in records]
-    assert sorted(int(record["job"]["run_id"]) for record in records) == list(range(200))
+    assert sorted(int(record["job"]["run_id"]) for record in records) == list(range(count))
     assert not any("cache" in warning for record in records for warning in record["warnings"])
     (path,) = (gate.config / "cache").iterdir()
     assert json.loads(path.read_text())["keys"] == github.keys

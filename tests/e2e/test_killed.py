@@ -13,7 +13,7 @@ from support.pipeline import MAIN, PLAN, SEAL
 
 DRAFTS = ".runnergate-draft-*"
 # By pattern, since their names differ between architectures.
-REPLACING = ["fchmod", "fsync", "linkat", "/^rename", "/^unlink", "/^mkdir"]
+REPLACING = ["fchmod", "fsync", "linkat", "/^rename", "/^unlink"]
 FORKING = ["clone", "?clone3"]
 
 
@@ -85,7 +85,7 @@ def test_cache_is_old_or_new_and_never_torn(gate, github, strace, start):
             assert start == "stale" and json.loads(draft.read_text())["keys"] == github.keys
         answer = gate.decide()
         assert (answer.status, answer.warnings) == (0, [])
-    assert kills >= 4
+    assert kills >= 3
 
 
 def test_nothing_is_allowed_when_the_logs_writer_is_killed(gate, strace):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import gitlab, needs, planner, plans
+from support import gitlab, needs, planner, plans, sandbox
 from support.gate import PINS, RULES
 from support.github import KEYS, TOKEN, Job, pull_request
 from support.pipeline import MAIN, PLAN, SEAL, digest_of
@@ -21,7 +21,7 @@ at_and_past = pytest.mark.parametrize("past", [0, 1], ids=["at", "past"])
 def cap(home):
     """A command prefix. Each process gets this many MiB of data, and 10s of CPU."""
     # ASan reserves terabytes, and is several times slower.
-    if b"__asan_init" in (home / "runnergate").read_bytes():
+    if sandbox.is_sanitized(home):
         return lambda _=0: ["prlimit", "--cpu=60"]
     return lambda memory=64: ["prlimit", "--cpu=10", f"--data={memory * MIB}"]
 
@@ -136,7 +136,7 @@ def test_token(gate, github, cap, past):
 @at_and_past
 @pytest.mark.parametrize("source", ["file", "issuer"])
 def test_key_set_size(gate, github, cap, past, source):
-    text = tiny_values({"keys": github.keys}, MIB + past)
+    text = padded(json.dumps({"keys": github.keys}), MIB + past)
     gate.write("keys.json", text)
     github.script[KEYS] = [(200, text)]
     gate.stack(oidc="jwks=keys.json" if source == "file" else "")
@@ -162,7 +162,7 @@ def test_reply_of_vault(gate, github, cap, past):
     gate.install_recorder()
     gate.write("rules", RULES.replace("lender", "vault"))
     gate.stack(issue=f"vault address={github.url}")
-    reply = tiny_values({"auth": {"client_token": "t"}}, MIB + past)
+    reply = padded(json.dumps({"auth": {"client_token": "t"}}), MIB + past)
     github.script["/v1/auth/jwt/login"] = [(200, reply)]
     done = gate.run("terraform", "plan", job=Job(), under=cap(160))
     expect(done, past, "sent more than 1048576 bytes")

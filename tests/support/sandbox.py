@@ -15,6 +15,10 @@ def copy_build(build, home):
     return home / "runnergate"
 
 
+def is_sanitized(home):
+    return b"__asan_init" in (home / "runnergate").read_bytes()
+
+
 def environment(folder, proxy):
     """`proxy` is the URL of a loopback server that refuses everything."""
     (folder / "mirror").mkdir()
