@@ -166,20 +166,6 @@ static struct rg_http_response persist(struct rg_call *call, struct rg_pool *poo
 	}
 }
 
-static const struct rg_transport *load_transport(struct rg_pool *pool, const struct rg_site *site,
-						 const char **problem)
-{
-	return rg_site_load(pool, site, rg_pool_format(pool, "%s/http.so", site->home),
-			    RG_TRANSPORT_SYMBOL, problem);
-}
-
-void rg_fetch_preload(struct rg_pool *pool, const struct rg_site *site)
-{
-	const char *problem;
-
-	load_transport(pool, site, &problem);
-}
-
 const struct rg_http_response *rg_fetch(struct rg_call *call, struct rg_pool *pool,
 					const struct rg_site *site,
 					const struct rg_http_request *given, int64_t deadline)
@@ -194,7 +180,8 @@ const struct rg_http_response *rg_fetch(struct rg_call *call, struct rg_pool *po
 	response->body = "";
 	response->problem = vet(pool, site, &request);
 	if (!response->problem)
-		transport = load_transport(pool, site, &response->problem);
+		transport = rg_site_load(pool, site, rg_pool_format(pool, "%s/http.so", site->home),
+					 RG_TRANSPORT_SYMBOL, &response->problem);
 	if (transport)
 		*response = persist(call, pool, transport, &request, deadline);
 	return response;

@@ -15,7 +15,7 @@ struct rg_site {
 /* Takes a relative path from the configuration folder. */
 RG_MUST_USE const char *rg_site_path(struct rg_pool *pool, const struct rg_site *site,
 				     const char *path);
-/* Runs a trusted object's constructors, so for a plugin only in a child. NULL sets `problem`. */
+/* Runs a trusted shared object's constructors, so only ever in a child. NULL sets `problem`. */
 RG_MUST_USE const void *rg_site_load(struct rg_pool *pool, const struct rg_site *site,
 				     const char *path, const char *symbol, const char **problem);
 

@@ -30,10 +30,13 @@ static void advise_on_waivers(struct rg_config *config, const struct rg_target *
 static const struct rg_line *find_reviewer(const struct rg_stack *stack,
 					   const struct rg_target *target)
 {
-	for (const struct rg_line *line = stack->lines; line < stack->lines + stack->count; line++)
+	for (size_t i = 0; i < stack->count; i++) {
+		const struct rg_line *line = &stack->lines[i];
+
 		if ((line->phase == RG_REVIEW || line->phase == RG_APPROVE) &&
 		    line->control != RG_CONTROL_OPTIONAL && rg_line_covers(line, target->name))
 			return line;
+	}
 	return NULL;
 }
 
@@ -145,13 +148,13 @@ static const char *role_key(const struct rg_config *config, const struct rg_targ
 			    const struct rg_role *role)
 {
 	const struct rg_stack *stack = &config->stack;
-	const struct rg_line *line = stack->lines;
+	size_t line = 0;
 
-	while (line < stack->lines + stack->count &&
-	       !(rg_text_is(line->name, role->plugin) && rg_line_covers(line, target->name)))
+	while (rg_text_is(role->plugin, "vault") && line < stack->count &&
+	       !(rg_text_is(stack->lines[line].name, "vault") &&
+		 rg_line_covers(&stack->lines[line], target->name)))
 		line++;
-	return rg_pool_format(config->report.pool, "%s %s %td", role->plugin, role->name,
-			      rg_text_is(role->plugin, "vault") ? line - stack->lines : 0);
+	return rg_pool_format(config->report.pool, "%s %s %zu", role->plugin, role->name, line);
 }
 
 static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holders,

@@ -28,7 +28,8 @@ static json_t *describe_gaps(const struct rg_export *export, const struct rg_tru
 {
 	json_t *gaps = json_array();
 
-	for (const struct rg_gap *gap = trust->gaps; gap < trust->gaps + trust->gap_count; gap++) {
+	for (size_t i = 0; i < trust->gap_count; i++) {
+		const struct rg_gap *gap = &trust->gaps[i];
 		json_t *object = json_object();
 
 		rg_report_add(export->report, RG_WARNING, gap->spot, trust->name, "%s: %s",

@@ -7,7 +7,6 @@
 
 #include "loader/base/clock.h"
 #include "loader/base/memfile.h"
-#include "loader/fetch.h"
 #include "module/outcome.h"
 #include "module/terraform/classify.h"
 #include "module/terraform/credentials.h"
@@ -60,9 +59,6 @@ bool rg_wrapper_admit(const struct rg_wrapper *wrapper, const struct rg_invocati
 	const char *problem;
 
 	rg_place_describe(pool, request, invocation, &wrapper->folder);
-	/* A role takes requests from two or three children. */
-	if (rg_actions[request->action].tier != RG_NO_ROLE)
-		rg_fetch_preload(pool, &wrapper->config.site);
 	*decision = rg_decide(pool, &wrapper->config, request);
 	fputs(rg_outcome_text(pool, decision), stderr);
 	if (decision->verdict != RG_PASS)
