@@ -1,0 +1,129 @@
+/*
+ * Decides many described jobs in one process: `driver CONFIG <JOBS`, a line of JSON for each.
+ * All is the product's own code but for two functions, which the linker wraps: once the
+ * configuration has loaded, no line gets a child, and a plugin is loaded only once.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "loader/base/clock.h"
+#include "loader/child.h"
+#include "loader/load.h"
+#include "module/described.h"
+#include "module/outcome.h"
+
+__typeof__(rg_child_run) __real_rg_child_run, __wrap_rg_child_run;
+__typeof__(rg_plugin_load) __real_rg_plugin_load, __wrap_rg_plugin_load;
+
+static struct rg_config config;
+static bool loaded;
+
+struct rg_reply __wrap_rg_child_run(struct rg_pool *pool, rg_child_body *body, void *context,
+				    int64_t deadline)
+{
+	struct rg_buf outbox = { .pool = pool };
+	struct rg_reply reply = { 0 };
+
+	if (!loaded)
+		return __real_rg_child_run(pool, body, context, deadline);
+	body(context, &outbox);
+	for (const char *at = outbox.data; at < outbox.data + outbox.size;) {
+		const char *value = strchr(at + 1, '\0') + 1;
+
+		*RG_APPEND(pool, reply.messages, reply.count) =
+			(struct rg_message){ *at, at + 1, value };
+		at = strchr(value, '\0') + 1;
+	}
+	return reply;
+}
+
+const struct rg_plugin *__wrap_rg_plugin_load(const struct rg_site *site,
+					      const struct rg_line *line, struct rg_report *report)
+{
+	static const struct rg_plugin *plugins[RG_MAX_STACK_LINES];
+	const struct rg_plugin **plugin;
+
+	if (!loaded)
+		return __real_rg_plugin_load(site, line, report);
+	plugin = &plugins[line - config.stack.lines];
+	if (!*plugin)
+		*plugin = __real_rg_plugin_load(site, line, report);
+	return *plugin;
+}
+
+static _Noreturn void fail(const char *problem)
+{
+	fprintf(stderr, "driver: %s\n", problem);
+	exit(EXIT_FAILURE);
+}
+
+/* Returns the path of a file that holds it until the next call. */
+static const char *hold(struct rg_pool *pool, const char *payload)
+{
+	static int file = -1;
+	const ssize_t size = (ssize_t)strlen(payload);
+
+	if (file < 0)
+		file = memfd_create("payload", MFD_CLOEXEC);
+	if (pwrite(file, payload, (size_t)size, 0) != size || ftruncate(file, size) != 0)
+		fail("cannot write the payload");
+	return rg_pool_format(pool, "/proc/self/fd/%d", file);
+}
+
+/* One line, between tabs: the result, the role, the rule, the origin and the first reason. */
+static void print(struct rg_pool *pool, const struct rg_decision *decision)
+{
+	const struct rg_list reasons = rg_decision_notes(decision, RG_REFUSAL);
+	const char *origin = rg_facts_one(&decision->facts, "job.origin");
+	const char *role = rg_decision_role(decision);
+
+	printf("%s\t%s\t%s\t%s\t%s\n", rg_decision_result(decision), role ? role : "",
+	       decision->rule ? rg_spot_text(pool, decision->rule->spot) : "", origin ? origin : "",
+	       reasons.count > 0 ? reasons.at[0] : "");
+}
+
+static void decide(struct rg_pool *pool, const char *line)
+{
+	struct rg_request request = { .command = "explain",
+				      .hypothetical = true,
+				      .deadline = RG_NEVER };
+	json_t *job = rg_json_adopt(pool, json_loads(line, 0, NULL));
+	const char *payload = NULL;
+	struct rg_decision decision;
+	const char *action;
+	json_t *claims;
+	int token;
+
+	if (json_unpack(job, "{s:s, s?s, s:o, s:b, s?s}", "action", &action, "target",
+			&request.target, "claims", &claims, "token", &token, "payload", &payload) ||
+	    rg_action_parse(pool, action, &request.action))
+		fail("that is no job");
+	if (payload)
+		rg_pairs_add(pool, &request.variables, "GITHUB_EVENT_PATH", hold(pool, payload));
+	rg_described_claims(pool, &request, claims, token);
+	decision = rg_decide(pool, &config, &request);
+	print(pool, &decision);
+}
+
+int main(int argc, char **argv)
+{
+	struct rg_pool lasting = { 0 };
+	char line[8192];
+
+	if (argc != 2)
+		fail("usage: driver CONFIG <JOBS");
+	if (!rg_config_load(&config, &lasting, argv[1], RG_NEVER))
+		fail(rg_outcome_bad_config(&lasting, &config));
+	loaded = true;
+	while (fgets(line, sizeof(line), stdin)) {
+		struct rg_pool pool = { 0 };
+
+		decide(&pool, line);
+		rg_pool_release(&pool);
+	}
+	rg_pool_release(&lasting);
+	return EXIT_SUCCESS;
+}
