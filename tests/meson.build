@@ -58,3 +58,4 @@ shared_module(
 
 # Preloaded by tests/e2e/test_faults.py.
 shared_module('faults', 'faults/faults.c', name_prefix: '', override_options: ['b_sanitize=none'])
+subdir('model')
