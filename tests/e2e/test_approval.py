@@ -317,3 +317,9 @@ def test_configuration_inside_the_plan_must_be_the_merged_one(pipeline, proposed
 def test_whose_plan_same_files_takes(pipeline, proposed, sealer, origin, reason):
     pipeline.reseal(sealer, lambda body: body["job"].update(origin=origin))
     assert reason in pipeline.refused(env=passing(proposed.approve("alice")))
+
+
+def test_whoever_starts_only_the_apply_does_not_count(pipeline, signers):
+    by_alice = Job(environment="prod", actor="Alice", actor_id="1")
+    said = pipeline.refused(env=passing(signers.approve("alice")), job=by_alice)
+    assert "is by alice, who started the plan or the apply" in said

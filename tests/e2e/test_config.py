@@ -227,3 +227,16 @@ def test_relative_folder_and_the_shipped_example(gate):
     done = gate.run("check", "--config", "etc", cwd=gate.folder)
     assert (done.returncode, done.stderr) == (0, "")
     assert gate.explain("plan", Job()).role == "plan"
+
+
+@pytest.mark.parametrize("host", ["sts.example", "127.0.0.1.example", "localhost.example:80"])
+def test_plain_http_is_for_loopback_alone(gate, host):
+    gate.stack(f"issue required aws endpoint=http://{host}")
+    assert "needs an https URL" in errors(gate)
+    gate.stack("issue required aws endpoint=http://127.0.0.1:9")
+    assert gate.run("check").returncode == 0
+
+
+def test_file_that_only_others_can_write_is_not_trusted(gate):
+    (gate.config / "rules").chmod(0o646)
+    assert "is writable by its group or by others" in errors(gate)

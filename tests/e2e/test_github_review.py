@@ -117,3 +117,11 @@ def test_two_sufficient_lines_mean_either_kind(gate, pipeline, api):
     assert pipeline.refused(env=TOKEN).count("0 of the 1 approvals") == 2
     api.entries = [entry("alice", api.digest)]
     assert "1 added" in pipeline.apply(env=TOKEN)
+
+
+def test_starters_are_known_by_name_and_by_id(pipeline, api):
+    by_bob_renamed = Job(environment="prod", actor="robert", actor_id="2")
+    env = {**TOKEN, "GITHUB_TRIGGERING_ACTOR": "Alice"}
+    for login in ("alice", "bob", "renamed"):  # ran it again; started the apply; started the plan
+        api.entries = [entry(login, api.digest)]
+        assert f"{login} started the plan" in pipeline.refused(env=env, job=by_bob_renamed)

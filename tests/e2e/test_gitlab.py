@@ -214,3 +214,9 @@ def test_plan_for_dev_does_not_apply_into_prod(gate, pipeline, seal_key, targets
         assert "the plan was made in" in pipeline.refused(**at("dev", Job(pipeline_id="2")))
         pipeline.apply(**at("dev"))
         assert list(states.states) == ["dev"]
+
+
+def test_glob_admits_no_subgroup_that_is_not_pinned(gate):
+    paths = {"job_project_path": "acme/new/network", "job_namespace_path": "acme/new"}
+    answer = decide(gate, Job(**paths), "validate")
+    assert answer.status == 77 and "neither it nor its owner is declared" in answer.why

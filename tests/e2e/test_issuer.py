@@ -263,3 +263,35 @@ def test_line_without_a_token_does_not_excuse_a_bad_one(gate, github):
     gate.write("stack", f"{line} token=env:A\n{line} token=env:B\n{rest}")
     assert gate.decide("start", env={"A": "junk"}).status == 77
     assert gate.decide("start", env={"A": "junk", "B": github.mint(Job())}).status == 0
+
+
+def test_cache_of_another_issuer_is_not_used(cached, github):
+    (path,) = (cached.config / "cache").iterdir()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "issuer": github.url + "/other"}))
+    github.keys = [key("second").jwk()]
+    assert cached.decide().status == 77
+
+
+def test_certificate_must_name_the_server(gate, folder):
+    certificate = write_certificate(folder / "tls.pem")
+    with GitHub(certificate) as github:
+        github.url = github.url.replace("127.0.0.1", "localhost")
+        secure = Gate(gate.home, folder / "secure", github, gate.environment)
+        secure.stack(oidc=f"ca={certificate}")
+        answer = secure.decide()
+    assert answer.status == 75 and "host name 'localhost'" in answer.why
+    assert not github.requests
+
+
+def test_redirect_is_not_followed(gate, github):
+    github.script[TOKEN] = [(302, "", {"Location": github.url + "/elsewhere"})]
+    answer = gate.decide()
+    assert answer.status == 75 and "HTTP 302" in answer.why
+    assert github.count("/elsewhere") == 0
+
+
+def test_host_vets_the_address_that_a_plugin_asks_for(gate, github):
+    address = github.url.replace("://", "://user@") + KEYS
+    gate.stack(gate.probe("authorize", options=f"get={address}"))
+    assert "the address is not an https URL" in gate.decide().warnings[0]
+    assert github.count(KEYS) == 0

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from support import needs
+from support import needs, plans
 from support.gate import RULES
 from support.github import TOKEN, Job, pull_request
 from support.pipeline import MAIN, PLAN, SEAL, digest_of, only_terraform
@@ -246,3 +246,24 @@ resource "terraform_data" "a" {
   }
 }
 """
+
+
+def test_plan_of_a_run_that_failed_is_refused(gate):
+    errored = plans.field(20, 1)
+    (gate.cwd / PLAN).write_bytes(plans.plan(plans.change("a.b"), errored))
+    answer = gate.ask("explain", "apply", *gate.describe(MAIN), "--plan", PLAN)
+    assert answer.status == 77 and "is from a run that failed" in answer.why
+
+
+def test_weak_or_private_seal_key_does_not_load(gate):
+    gate.write("rules", RULES + "seal-key env:KEY seal.pub\n")
+    secret, public = pem_pair(key().private)
+    for content, status in [
+        (public, 0),
+        (key("weak", 1024).public_pem(), 78),
+        (public + secret.encode(), 78),
+    ]:
+        gate.write("seal.pub", content)
+        done = gate.run("check")
+        assert done.returncode == status
+        assert ("is not a public key alone" in done.stderr) == bool(status)

@@ -180,3 +180,22 @@ def test_plugin_from_the_manual(gate):
     gate.stack(f"authorize required {gate.plugin('not-actor')} name=octocat")
     assert gate.decide().reasons == ["stack:5: not-actor: octocat may not deploy"]
     assert gate.decide(job=Job(actor="hubot")).status == 0
+
+
+def test_issuer_cannot_print_its_credentials(gate):
+    gate.install_recorder()
+    gate.stack(gate.probe("issue", options="set=env.KEY:PLANTED-key variable=ECHO"))
+    said = gate.recorded("plan", env={"ECHO": "<PLANTED-key>"}).stderr
+    assert "ECHO=<[hidden]>" in said and "PLANTED" not in said + gate.log.read_text()
+
+
+def test_no_plugin_can_print_a_token(gate, github):
+    gate.stack(gate.probe("authorize", options="variable=STRAY"))
+    answer = gate.decide(env={"STRAY": github.mint(Job())})
+    assert answer.warnings[0].endswith("STRAY=[hidden]")
+
+
+@pytest.mark.parametrize("job", [fork(token=True), Job("issue_comment")])
+def test_outsider_is_refused_a_role_before_any_rule_is_tried(gate, job):
+    answer = gate.decide("plan", job)
+    assert 'a role needs "same-repo"' in answer.why and answer.nearest_rule is None
