@@ -1,0 +1,1 @@
+"""Shows that each security check has a test, by removing the check."""
