@@ -136,3 +136,9 @@ def test_example_policies(gate, conftest, kind, after, unknown, failure):
     )
     assert (done.returncode, done.stderr) == (1 if failure else 0, "")
     assert not failure or failure in done.stdout
+
+
+def test_policys_data_must_be_trusted_too(gate, require):
+    require(POLICY)
+    gate.write("policy/exemptions.json", "{}").chmod(0o666)
+    assert "exemptions.json is writable" in gate.run("check").stderr
