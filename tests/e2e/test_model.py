@@ -90,7 +90,9 @@ def test_decisions_agree_with_the_model(gate, drive, platform):
     assert 0.2 < sum(seen["allowed", action] for action in spec.ROLES) / total < 0.8
     origins = generate.COMMON["origin"]
     kinds = [*OBSTACLES, *REASONS, "implied"]
-    kinds += [("allowed", each) for each in [*spec.ROLES, *origins]]
+    admitted = origins if platform == "github" else ["same-repo"]
+    assert [origin for origin in origins if seen["allowed", origin]] == admitted
+    kinds += [("allowed", each) for each in [*spec.ROLES, *admitted]]
     kinds += [("role refused", origin) for origin in origins]
     assert not {kind: seen[kind] for kind in kinds if seen[kind] < 50}, "these are too rare"
 

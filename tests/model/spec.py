@@ -122,15 +122,17 @@ def gitlab_facts(job):
     claim = job.claims.get
     runs = "job_" if "job_project_id" in job.claims else ""
     event = claim("pipeline_source")
+    origin = gitlab_origin(event, claim("project_id"), claim("job_project_id"))
+    workflow = claim("ci_config_ref_uri").partition("/")[2]
     return {
         "repository": claim(runs + "project_path"),
         "repository id": claim(runs + "project_id"),
         "owner": claim(runs + "namespace_path"),
         "owner id": claim(runs + "namespace_id"),
         "event": event,
-        "origin": gitlab_origin(event, claim("project_id"), claim("job_project_id")),
+        "origin": origin,
         "environment": claim("environment"),
-        "workflow": claim("ci_config_ref_uri", "").partition("/")[2] or None,
+        "workflow": workflow if origin == "same-repo" else None,
         "workflow-sha": claim("ci_config_sha"),
         "actor": claim("user_login"),
         **branch_and_tag(claim("ref_path") if event in GITLAB_WRITE else None),
