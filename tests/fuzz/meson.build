@@ -5,6 +5,7 @@ harnesses = {
   'cases': [],
   'hcl': [[], [], ['rg_file_list', 'rg_file_read']],
   'jwks': bundled['oidc'],
+  'payload': [],
   'plan': [[], [dependency('zlib')]],
   'reply': [files('../../plugins/exec/reply.c')],
   'rules': [],

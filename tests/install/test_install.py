@@ -155,6 +155,19 @@ def test_init_fills_the_empty_folder_with_what_the_runner_can_use(packaged):
     assert " 0 failed" in packaged.run("runnergate", "test", "/etc/runnergate/rules.cases")
 
 
+def test_first_plan_takes_three_commands_after_the_package(packaged):
+    """The stand-in's address is all that a user on github.com would leave out."""
+    github = packaged.github
+    github.script["/repos/acme/network"] = [
+        (200, {"id": 812345671, "full_name": "acme/network", "owner": {"id": 4471}})
+    ]
+    stand_in = ["--issuer", github.url, "--api", github.url]
+    packaged.root.run("runnergate", "init", "--repository", "acme/network", *stand_in)
+    folder = packaged.check_out("first")  # which runs `tofu init`
+    said = packaged.run("tofu", "plan", "-no-color", job=Job(), cwd=folder)
+    assert "runnergate: allowed: plan on prod" in said and "1 to add" in said
+
+
 def test_plugin_builds_with_the_dev_package_and_a_compiler(packaged):
     root = packaged.root
     assert not (root / "/usr/share/runnergate/examples/plugins").exists()

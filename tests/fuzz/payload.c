@@ -1,0 +1,39 @@
+/* An event payload: whatever jansson can read, the sieve reads alike. */
+#include "loader/base/sieve.h"
+#include "tests/fuzz/fuzz.h"
+
+static const json_t *member(const json_t *value, const char *path)
+{
+	struct rg_list keys = { 0 };
+
+	rg_list_split(&pool, &keys, path, '.');
+	for (size_t i = 0; i < keys.count; i++)
+		value = json_object_get(value, keys.at[i]);
+	return value;
+}
+
+void fuzz(const char *data, size_t size)
+{
+	static const char *const paths[] = { "repository.id", "repository.private",
+					     "pull_request.head.repo.id", NULL };
+	const char *problem = NULL;
+	const json_t *sieved = rg_sieve_json(&pool, data, size, paths, &problem);
+	const json_t *whole = rg_json_adopt(&pool, rg_json_parse(&pool, data, size, NULL));
+
+	REQUIRE(!sieved != !problem);
+	/* jansson passes over a NUL after a number or a word. */
+	if (!whole || strlen(data) < size)
+		return;
+	REQUIRE(sieved);
+	for (const char *const *path = paths; *path; path++) {
+		const json_t *expected = member(whole, *path);
+		const json_t *found = member(sieved, *path);
+
+		if (json_is_array(expected) || json_is_real(expected))
+			REQUIRE(json_is_null(found));
+		else if (json_is_object(expected))
+			REQUIRE(json_is_object(found));
+		else
+			REQUIRE(expected ? json_equal(expected, found) : !found);
+	}
+}
