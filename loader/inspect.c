@@ -6,7 +6,7 @@
 #include "loader/base/value.h"
 #include "loader/call.h"
 
-#define TIMEOUT 10
+#define TIMEOUT 30
 
 struct inspection {
 	struct rg_stack *stack;

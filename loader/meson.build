@@ -23,6 +23,7 @@ base_sources = files(
   'base/sieve.c',
   'base/spawn.c',
   'base/starters.c',
+  'base/stream.c',
   'base/text.c',
   'base/trust.c',
   'base/url.c',

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -145,8 +146,10 @@ int main(int argc, char **argv)
 	rg_json_manage_memory();
 	rg_openssl_manage_memory();
 	status = dispatch(&cli, basename(argv[0]));
-	if (fflush(stdout) != 0 && status == EX_OK)
-		status = EX_TEMPFAIL;
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		rg_cli_complain("cannot write to standard output: %s", strerror(errno));
+		status = status == EX_OK ? EX_TEMPFAIL : status;
+	}
 	rg_pool_release(&pool);
 	return status;
 }

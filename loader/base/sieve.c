@@ -1,7 +1,9 @@
 #include "loader/base/sieve.h"
 
 #include <string.h>
-#include <yajl/yajl_parse.h>
+
+#include "loader/base/stream.h"
+#include "loader/base/text.h"
 
 #define MAX_DEPTH 2048 /* as in jansson */
 
@@ -19,7 +21,9 @@ struct sieve {
 	const struct level *level;
 	unsigned depth;
 	const char *key; /* of the next value, if that is wanted */
+	yajl_handle parser;
 	json_t *root;
+	size_t end; /* of the root */
 	const char *problem;
 };
 
@@ -123,7 +127,8 @@ static int on_close(void *context)
 
 	if (sieve->level && sieve->level->depth == sieve->depth)
 		sieve->level = sieve->level->outer;
-	sieve->depth--;
+	if (--sieve->depth == 0)
+		sieve->end = yajl_get_bytes_consumed(sieve->parser);
 	return true;
 }
 
@@ -142,17 +147,19 @@ json_t *rg_sieve_json(struct rg_pool *pool, const char *data, size_t size, const
 		.yajl_end_array = on_close,
 	};
 	struct sieve sieve = { .pool = pool, .paths = paths };
-	yajl_handle parser = yajl_alloc(&callbacks, NULL, &sieve);
+	yajl_handle parser = rg_stream_open(&callbacks, &sieve);
 	yajl_status status;
 	size_t reached;
 
-	if (!parser)
-		rg_pool_exhausted();
+	sieve.parser = parser;
 	status = yajl_parse(parser, (const unsigned char *)data, size);
 	reached = yajl_get_bytes_consumed(parser);
 	if (status == yajl_status_ok)
 		status = yajl_complete_parse(parser);
 	yajl_free(parser);
+	/* yajl passes over a last string that is never closed. */
+	if (sieve.root && sieve.end + strspn(data + sieve.end, RG_BLANKS) != size)
+		status = yajl_status_error;
 	if (sieve.problem)
 		*problem = sieve.problem;
 	else if (status != yajl_status_ok)

@@ -143,18 +143,9 @@ static const char *terms_of(struct rg_pool *pool, const struct rg_target *target
 	return sorted(pool, &rules);
 }
 
-/* Two Vaults, or two mounts, may each have a role of one name. */
-static const char *role_key(const struct rg_config *config, const struct rg_target *target,
-			    const struct rg_role *role)
+static const char *role_key(struct rg_pool *pool, const struct rg_role *role)
 {
-	const struct rg_stack *stack = &config->stack;
-	size_t line = 0;
-
-	while (rg_text_is(role->plugin, "vault") && line < stack->count &&
-	       !(rg_text_is(stack->lines[line].name, "vault") &&
-		 rg_line_covers(&stack->lines[line], target->name)))
-		line++;
-	return rg_pool_format(config->report.pool, "%s %s %zu", role->plugin, role->name, line);
+	return rg_pool_format(pool, "%s %s", role->plugin, role->name);
 }
 
 static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holders,
@@ -166,7 +157,7 @@ static void advise_on_apply_roles(struct rg_config *config, struct rg_map *holde
 
 	*own = (struct holder){ target, terms_of(pool, target, set) };
 	for (size_t i = 0; i < roles->count; i++) {
-		const char *key = role_key(config, target, &roles->at[i]);
+		const char *key = role_key(config->report.pool, &roles->at[i]);
 		const struct holder *first = rg_map_get(holders, key);
 
 		if (!first)
@@ -188,7 +179,7 @@ static void advise_on_plan_roles(struct rg_config *config, const struct rg_map *
 
 	for (size_t i = 0; i < roles->count; i++) {
 		const struct holder *holder =
-			rg_map_get(holders, role_key(config, target, &roles->at[i]));
+			rg_map_get(holders, role_key(config->report.pool, &roles->at[i]));
 
 		if (holder && holder->target != target)
 			rg_advice_warn(config, roles->at[i].spot,

@@ -1,8 +1,7 @@
 #include "module/drift/dependents.h"
 
-#include <yajl/yajl_parse.h>
-
 #include "loader/base/buf.h"
+#include "loader/base/stream.h"
 #include "loader/base/text.h"
 #include "module/plan/archive.h"
 
@@ -93,8 +92,8 @@ static bool stream_state(struct reader *reader, zip_file_t *stream)
 		.yajl_end_map = on_close,
 	};
 	unsigned char *block = rg_pool_alloc(reader->pool, 64 * RG_KIB, 1);
-	yajl_handle parser = yajl_alloc(&callbacks, NULL, reader);
-	bool valid = parser != NULL;
+	yajl_handle parser = rg_stream_open(&callbacks, reader);
+	bool valid = true;
 	zip_int64_t got = 0;
 
 	for (size_t total = 0; valid && (got = zip_fread(stream, block, 64 * RG_KIB)) > 0;
@@ -102,8 +101,7 @@ static bool stream_state(struct reader *reader, zip_file_t *stream)
 		valid = total < MAX_STATE &&
 			yajl_parse(parser, block, (size_t)got) == yajl_status_ok;
 	valid = valid && got == 0 && yajl_complete_parse(parser) == yajl_status_ok;
-	if (parser)
-		yajl_free(parser);
+	yajl_free(parser);
 	return valid;
 }
 

@@ -1,5 +1,6 @@
 /* Asks the platform for a repository's numeric ids. */
 #include "loader/base/clock.h"
+#include "loader/base/glob.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "loader/call.h"
@@ -40,12 +41,15 @@ static const char *default_api(const struct rg_first *first)
 }
 
 /* For a private repository. As in gh, a server of one's own is not sent github.com's token. */
-static const char *token_variable(const struct rg_first *first)
+static const char *token_variable(const struct rg_first *first, const char *url)
 {
+	static const char *const hosted[] = { "api.github.com", "api.*.ghe.com", NULL };
+
 	if (first->platform->id == RG_GITLAB)
 		return "GITLAB_TOKEN";
-	return rg_text_after(first->issuer, "https://token.actions.") ? "GH_TOKEN"
-								      : "GH_ENTERPRISE_TOKEN";
+	return rg_glob_match_any(hosted, rg_url_authority(first->pool, url))
+		       ? "GH_TOKEN"
+		       : "GH_ENTERPRISE_TOKEN";
 }
 
 static const char *address(const struct rg_first *first, const char *api)
@@ -98,12 +102,13 @@ const char *rg_first_from_api(struct rg_first *first, const struct rg_site *site
 			      const struct rg_pairs *variables)
 {
 	const struct api *api = &apis[first->platform->id];
-	const char *token = rg_pairs_get_filled(variables, token_variable(first));
+	const char *asked = address(first, url);
+	const char *token = rg_pairs_get_filled(variables, token_variable(first, asked));
 	const char *headers[] = { "Accept: application/json", NULL, NULL };
 	struct lookup lookup = {
 		.site = site,
 		.variables = variables,
-		.request = { .url = address(first, url), .headers = headers },
+		.request = { .url = asked, .headers = headers },
 		.deadline = rg_clock_deadline(TIMEOUT, RG_NEVER),
 	};
 	struct rg_reply reply;
@@ -123,6 +128,6 @@ const char *rg_first_from_api(struct rg_first *first, const struct rg_site *site
 					"cannot look up %s: %s; check the name, set %s if it is "
 					"private, or "
 					"give --token with a job's token",
-					first->repository, problem, token_variable(first))
+					first->repository, problem, token_variable(first, asked))
 		       : NULL;
 }

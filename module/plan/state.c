@@ -1,10 +1,9 @@
 /* The state is most of a plan, and all that is wanted of it stands in its first lines. */
 #include "module/plan/state.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
+#include "loader/base/stream.h"
 #include "loader/base/text.h"
 
 struct reader {
@@ -50,24 +49,6 @@ static int on_object(void *context)
 	return ((const struct reader *)context)->key == NULL;
 }
 
-/* yajl uses what it is given without looking. */
-static void *reallocate(void *context, void *memory, size_t size)
-{
-	(void)context;
-	return rg_pool_resize(memory, size);
-}
-
-static void *allocate(void *context, size_t size)
-{
-	return reallocate(context, NULL, size);
-}
-
-static void release(void *context, void *memory)
-{
-	(void)context;
-	free(memory);
-}
-
 const char *rg_state_read(struct rg_archive *archive, size_t index, struct rg_plan *plan)
 {
 	static const yajl_callbacks callbacks = {
@@ -76,12 +57,11 @@ const char *rg_state_read(struct rg_archive *archive, size_t index, struct rg_pl
 		.yajl_start_map = on_object,
 		.yajl_map_key = on_key,
 	};
-	yajl_alloc_funcs memory = { allocate, reallocate, release, NULL };
 	struct reader reader = { archive->pool, plan, NULL };
 	unsigned char *head = rg_pool_alloc(archive->pool, 4 * RG_KIB, 1);
 	zip_file_t *stream = zip_fopen_index(archive->zip, index, 0);
 	const zip_int64_t size = stream ? zip_fread(stream, head, 4 * RG_KIB) : -1;
-	yajl_handle parser = yajl_alloc(&callbacks, &memory, &reader);
+	yajl_handle parser = rg_stream_open(&callbacks, &reader);
 
 	plan->serial = -1;
 	if (size > 0)

@@ -110,6 +110,13 @@ static bool is_report(const struct rg_leftovers *leftovers, const char *path, bo
 		(far || rg_list_has(&leftovers->beside, rg_path_folder(pool, path))));
 }
 
+static bool is_draft(const char *name)
+{
+	const char *rest = rg_text_after(name, RG_DRAFT_PREFIX);
+
+	return rest && rg_text_made_of(rest, RG_ALPHANUMERIC);
+}
+
 bool rg_leftovers_include(const struct rg_leftovers *leftovers, const char *path, bool is_folder,
 			  bool far)
 {
@@ -120,7 +127,7 @@ bool rg_leftovers_include(const struct rg_leftovers *leftovers, const char *path
 	if (is_folder)
 		return rg_glob_match_any(folders, name) ||
 		       is_data_folder(leftovers->pool, path, name);
-	return rg_glob_match_any(files, name) || rg_text_after(name, RG_DRAFT_PREFIX) ||
+	return rg_glob_match_any(files, name) || is_draft(name) ||
 	       is_report(leftovers, path, far) ||
 	       (far && rg_text_is(name, ".terraform.lock.hcl")) ||
 	       exists(leftovers->pool, path, ".seal") || is_being_written(path);

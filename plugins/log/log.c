@@ -4,6 +4,7 @@
 #include <runnergate/plugin.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "plugins/log/record.h"
 
 #define LOCK_PAUSE_MS 2
+#define MAX_LOCK_WAIT_MS 10000
 
 static rg_verdict validate(struct rg_call *call)
 {
@@ -22,19 +24,18 @@ static rg_verdict validate(struct rg_call *call)
 	return RG_PASS;
 }
 
-/* Polled, so that there is time left to say what is wrong and to tell syslog. */
-static const char *lock(struct rg_call *call, int fd)
+/* Anyone who can read the log can hold its lock, so the record does not wait for it for ever. */
+static bool lock(struct rg_call *call, int fd)
 {
+	const int64_t deadline = rg_clock_ms() + MIN(call->time_left(call) / 2, MAX_LOCK_WAIT_MS);
 	const struct timespec pause = rg_clock_span(LOCK_PAUSE_MS);
 
 	while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-		if (errno != EWOULDBLOCK)
-			return strerror(errno);
-		if (call->time_left(call) == 0)
-			return "another process keeps it locked; lslocks names it";
+		if (errno != EWOULDBLOCK || rg_clock_ms() >= deadline)
+			return false;
 		nanosleep(&pause, NULL);
 	}
-	return NULL;
+	return true;
 }
 
 /* As when a writer was killed. A log that this user may not read is taken to be whole. */
@@ -45,8 +46,8 @@ static bool ends_mid_line(int fd, off_t size)
 	return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
 }
 
-/* The lock keeps lines whole, and lets a write that the disk cut short be taken back. */
-static const char *append_locked(struct rg_pool *pool, int fd, const char *record)
+/* Only under the lock can a write that the disk cut short be taken back. */
+static const char *append_open(struct rg_pool *pool, int fd, bool locked, const char *record)
 {
 	struct stat before;
 	const char *line;
@@ -61,7 +62,7 @@ static const char *append_locked(struct rg_pool *pool, int fd, const char *recor
 	if (rg_file_write_all(fd, line, strlen(line)))
 		return NULL;
 	error = errno;
-	if (ftruncate(fd, before.st_size) != 0)
+	if (!locked || ftruncate(fd, before.st_size) != 0)
 		return rg_pool_format(pool, "%s; a part of the record may remain", strerror(error));
 	return strerror(error);
 }
@@ -72,14 +73,16 @@ static const char *append(struct rg_call *call, struct rg_pool *pool, const char
 	const int flags = O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 	int fd = open(path, O_RDWR | flags, 0600);
 	const char *problem;
+	bool locked;
 
 	if (fd < 0 && errno == EACCES)
 		fd = open(path, O_WRONLY | flags, 0600);
 	if (fd < 0)
 		return errno == ELOOP ? "it is a symbolic link" : strerror(errno);
-	problem = lock(call, fd);
-	if (!problem)
-		problem = append_locked(pool, fd, record);
+	locked = lock(call, fd);
+	if (!locked)
+		call->say(call, RG_PASS, "%s cannot be locked; lslocks names who holds it", path);
+	problem = append_open(pool, fd, locked, record);
 	if (close(fd) != 0 && !problem)
 		problem = strerror(errno);
 	return problem;

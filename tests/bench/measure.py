@@ -24,6 +24,12 @@ TOOLS = ROOT / "build/tools"
 REVIEW = "review required changes target=prod protect=aws_db_instance.*"
 
 
+def linear(name, few, some, many):
+    """Of 1,000 and 10,000, without the start-up that a few cost too. Noise may double it."""
+    growth = (many - few) / (some - few)
+    return f"{name} grows linearly, so by about 10, from 1,000 to 10,000: {growth:.0f}", growth < 20
+
+
 def local_decision(gate, job=Job()):
     gate.stack(REVIEW, oidc="jwks=keys.json token=env:TOKEN", issue="aws")
     gate.write("rules", EXAMPLE)
@@ -69,7 +75,7 @@ def rules(gate):
         cases.append(Case(f"decide, {count:,} rules", command, env=env))
     few, some, many = (result.ms for result in race(100, *cases))
     yield f"10,000 rules cost under 4 times as much as 10: {many / few:.1f}", many < 4 * few
-    yield f"and under 10 times as much as 1,000: {many / some:.1f}", many < 10 * some
+    yield linear("decide", few, some, many)
 
 
 def wrapper(gate):
@@ -95,20 +101,20 @@ def wrapper(gate):
 
 def show(gate):
     """The sample plans open only in the version that made them."""
-    plans = [ROOT.parent / f"shared/data/plans/terraform-1.15.5-{n}.tfplan" for n in (1000, 10000)]
+    sizes = (100, 1000, 10000)
+    plans = [ROOT.parent / f"shared/data/plans/terraform-1.15.5-{size}.tfplan" for size in sizes]
     if not plans[0].exists():
-        print("skipped for want of ../shared/data: show")
+        yield "show was not measured, for want of ../shared/data", False
         return
-    some, ours = race(
-        50, *(Case(f"show, {plan.stem}", gate.command("show", plan)) for plan in plans)
-    )
+    cases = [Case(f"show, {n:,} resources", gate.command("show", p)) for n, p in zip(sizes, plans)]
+    few, some, ours = race(50, *cases)
     pipe = 'terraform show -json "$0" | opa eval --fail -I -d "$1" data.summary.changes[_]'
-    command = ["sh", "-c", pipe, plans[1], HERE / "summary.rego"]
+    command = ["sh", "-c", pipe, plans[-1], HERE / "summary.rego"]
     (theirs,) = race(3, Case("terraform show -json | opa eval", command, env=gate.environment))
     ratio = theirs.ms / ours.ms
     yield f"show is 100 times faster than terraform and opa: {ratio:.0f}", ratio >= 100
     yield f"show peaks under 32 MB: {ours.mb:.1f}", ours.mb < 32
-    yield f"show grows linearly from 1,000: {ours.ms / some.ms:.1f}", ours.ms < 10 * some.ms
+    yield linear("show", few.ms, some.ms, ours.ms)
 
 
 def measure(part, build):

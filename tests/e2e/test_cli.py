@@ -38,6 +38,12 @@ def test_token_given_in_place_of_its_file_is_not_printed(gate):
     assert done.returncode == 64 and "eyJ" not in done.stderr
 
 
+def test_output_that_cannot_be_written(gate):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(gate.command("check"), stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 75 and "standard output: No space left" in done.stderr
+
+
 def test_help_and_version(gate):
     assert gate.run("--version").stdout.startswith("runnergate 0.")
     text = gate.run("--help").stdout

@@ -184,8 +184,8 @@ def test_one_name_in_two_mounts_is_two_roles(gate):
     assert (role["path"], role["trust"]["token_policies"]) == ("auth/live/role/apply", ["apply"])
     assert role["trust"]["bound_claims"]["environment"] == ["prod"]
     assert "one target at a time" in gate.run("export", "vault").stderr
-    assert "apply role too" not in gate.run("check").stderr
     vaults(gate, "target=dev", "target=prod mount=jwt/")
+    assert "dev has this apply role too" in gate.run("check").stderr
     done = gate.run("export", "vault", "--target", "prod")
     assert done.returncode == 78 and "this role has other policies" in done.stderr
 

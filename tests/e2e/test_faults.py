@@ -171,8 +171,10 @@ def scene(gate):
 def sweep(injector, attempt, judge, sample):
     endings = collections.Counter()
     failures = []
+    struck = 0
     for nth in injector.rounds(sample):
         done = attempt()
+        struck += injector.count() >= nth
         try:
             endings[judge(done)] += 1
         except AssertionError as error:
@@ -180,7 +182,8 @@ def sweep(injector, attempt, judge, sample):
             print(f"call {nth}: status {done.returncode}: {done.stderr}{error}\n", flush=True)
     print(f"{endings.total() + len(failures)} runs: {dict(endings)}")
     assert not failures
-    assert len(endings) > 1 or sample, "no fault had any effect"
+    assert struck, "no call was made to fail"
+    assert len(endings) > 1 or endings.total() <= len(sample or ()), "no fault had any effect"
 
 
 @pytest.mark.parametrize(

@@ -258,7 +258,7 @@ def test_full_disk_under_the_cache_stops_no_job(gate, cache):
 
 
 def test_200_decisions_at_once_on_a_cold_cache(gate, github):
-    # Under ASan, two cores cannot load the plugins 200 times within the limit of 10s.
+    # Under ASan, two cores cannot load the plugins 200 times within the time limit.
     count = 16 if sandbox.is_sanitized(gate.home) else 200
     gate.stack(oidc="cache=cache token=env:A timeout=5m")
     command = ["sh", "-c", 'read -r _; exec "$@"', "sh", *gate.command("decide", "--action=start")]
@@ -279,18 +279,18 @@ def test_200_decisions_at_once_on_a_cold_cache(gate, github):
     assert json.loads(path.read_text())["keys"] == github.keys
 
 
-def test_locked_log_is_waited_for_and_then_named(gate):
+def test_reader_that_keeps_the_log_locked_costs_no_record(gate):
     held = gate.write("held", "")
-    gate.stack("audit required log file=held timeout=1s")
+    gate.stack("audit required log file=held timeout=6s")
     with open(held) as holder, concurrent.futures.ThreadPoolExecutor() as pool:
         fcntl.flock(holder, fcntl.LOCK_SH)
-        # On a busy machine the deadline can overtake the plugin's last words.
-        assert any("another process keeps it locked" in gate.decide().why for _ in range(5))
+        assert "cannot be locked" in gate.decide("apply").warnings[0]
+        assert json.loads(held.read_text())["decision"] == "deny"
         gate.stack("audit required log file=held")
         waiting = pool.submit(gate.decide)
         assert not concurrent.futures.wait([waiting], timeout=0.3).done
         fcntl.flock(holder, fcntl.LOCK_UN)
-        assert waiting.result().status == 0
+        assert (waiting.result().status, waiting.result().warnings) == (0, [])
 
 
 def test_limit_on_file_size_leaves_no_torn_line(gate):

@@ -55,7 +55,9 @@ class API(Server):
         }
 
 
-@pytest.mark.parametrize("platform, variable", [("github", "GH_TOKEN"), ("gitlab", "GITLAB_TOKEN")])
+@pytest.mark.parametrize(
+    "platform, variable", [("github", "GH_ENTERPRISE_TOKEN"), ("gitlab", "GITLAB_TOKEN")]
+)
 def test_ids_are_looked_up(gate, platform, variable):
     with API() as api:
         flags = ["--platform", platform, "--api", api.url, "--repository", "ACME/network"]
@@ -78,7 +80,8 @@ def test_ids_are_looked_up(gate, platform, variable):
 )
 def test_api_follows_from_the_issuer(gate, proxy, flags, host):
     """The refusing proxy on loopback is all that is contacted."""
-    assert gate.run("init", "--repository", "acme/network", *flags).returncode == 75
+    done = gate.run("init", "--repository", "acme/network", *flags)
+    assert done.returncode == 75 and ("set GH_TOKEN" in done.stderr) == (not flags)
     assert {request.path for request in proxy.requests} == {f"{host}:443"}
     proxy.requests.clear()
 
@@ -103,10 +106,9 @@ def test_from_a_token_to_an_allowed_plan_and_apply(gate, pipeline):
 
 def test_own_server_is_not_sent_the_token_for_github(gate):
     with API() as api:
-        flags = ["--issuer=https://git.example/_services/token", "--repository=ACME/network"]
-        done = gate.run("init", *flags, "--api", api.url, env={"GH_TOKEN": "PLANTED"})
-        assert "set GH_ENTERPRISE_TOKEN" in done.stderr
-        init(gate, *flags, "--api", api.url, env={"GH_ENTERPRISE_TOKEN": "PLANTED"})
+        flags = ["--api", api.url, "--repository=ACME/network"]
+        assert gate.run("init", *flags, env={"GH_TOKEN": "PLANTED"}).returncode == 75
+        assert "Authorization" not in api.requests[0].headers
 
 
 @pytest.mark.parametrize(

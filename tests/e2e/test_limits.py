@@ -204,6 +204,7 @@ OWN = '{"id": 812345671}'
         '"pull_request": {"head": {"repo": {"id": 18446744074521897287}}}',
         '"pull_request": {"head": {"repo": {"id": 1}, "r\\u0065po": OWN}}',
         '"pull_request": {"head": {"repo": OWN}}} {"a": 1',
+        '"pull_request": {"head": {"repo": OWN}}} "never closed',
         '"x": {"pull_request": {"head": {"repo": OWN}}}',
     ],
 )

@@ -1,4 +1,4 @@
-/* An event payload: whatever jansson can read, the sieve reads alike. */
+/* An event payload: the sieve reads what jansson does, alike, and nothing else. */
 #include "loader/base/sieve.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -12,6 +12,18 @@ static const json_t *member(const json_t *value, const char *path)
 	return value;
 }
 
+/* Only in plain text, since the two differ on escapes, UTF-8 and white space. */
+static bool is_malformed(const char *data, size_t size)
+{
+	json_error_t error;
+
+	if (rg_json_adopt(&pool, json_loadb(data, size, 0, &error)))
+		return false;
+	return strspn(data, RG_ALPHANUMERIC RG_BLANKS "{}[]\",:.+-_/*") == size &&
+	       json_error_code(&error) != json_error_numeric_overflow &&
+	       json_error_code(&error) != json_error_stack_overflow;
+}
+
 void fuzz(const char *data, size_t size)
 {
 	static const char *const paths[] = { "repository.id", "repository.private",
@@ -21,6 +33,7 @@ void fuzz(const char *data, size_t size)
 	const json_t *whole = rg_json_adopt(&pool, rg_json_parse(&pool, data, size, NULL));
 
 	REQUIRE(!sieved != !problem);
+	IMPLIES(is_malformed(data, size), !sieved);
 	/* jansson passes over a NUL after a number or a word. */
 	if (!whole || strlen(data) < size)
 		return;

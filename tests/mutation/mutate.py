@@ -96,6 +96,8 @@ def judge(copy, check, cases):
         if built.returncode != 0:
             return "STALE", f"the edit does not compile:\n{built.stdout}"
         output = copy.test("-x", "--tb=no", *cases).stdout
+    if re.search(r"^FAILED .*Timeout", output, re.MULTILINE):
+        return "MISSED", "a test ran out of time, which proves nothing"
     failed = re.search(r"^FAILED tests/e2e/([\w.]+::\w+)", output, re.MULTILINE)
     return ("caught", failed[1]) if failed else ("MISSED", output.splitlines()[-1])
 
