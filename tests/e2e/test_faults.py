@@ -157,8 +157,11 @@ def destructive(scene):
 
 @pytest.fixture(params=KINDS)
 def injector(request, home, folder):
-    if b"libasan" in (home / "runnergate").read_bytes():
+    program = (home / "runnergate").read_bytes()
+    if b"libasan" in program:
         pytest.skip("ASan has an allocator of its own")
+    if b"__gcov_master" in program and request.param == "allocation":
+        pytest.skip("libgcov crashes when an allocation of its own fails")
     return Injector(home / "tests" / "faults.so", folder / "counter", request.param)
 
 

@@ -37,6 +37,7 @@ def run(folder, hook, environment, mode="real"):
 
 def main(report, mode, *hook):
     pathlib.Path("/proc/self/comm").write_text(NAME)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # under a shell's `&` it is ignored
     events = {signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, events)
     step = subprocess.Popen(hook, preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, []))
