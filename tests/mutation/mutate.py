@@ -60,6 +60,7 @@ class Copy:
 
     def test(self, *arguments):
         env = {**os.environ, "RG_BUILD": str(self.build), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env["COLUMNS"] = "1000"  # or pytest cuts the reason off its summary lines
         return run(*PYTEST, *arguments, env=env)
 
     @contextlib.contextmanager
