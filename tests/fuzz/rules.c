@@ -54,7 +54,7 @@ static void try_rule(const struct rg_rules *rules, const struct rg_rule *rule,
 {
 	const bool has_role = rg_actions[action].tier != RG_NO_ROLE;
 	const struct rg_target *target =
-		rule->targets.count ? rg_rules_find_target(rules, rule->targets.at[0], NULL) : NULL;
+		rule->targets.count ? rg_rules_find_target(rules, rule->targets.at[0]) : NULL;
 	struct rg_facts facts = job_for(rules, rule, target);
 	struct rg_question question = {
 		rules, &facts, action, has_role ? target : NULL, true, NULL
