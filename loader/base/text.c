@@ -12,7 +12,8 @@ bool rg_text_is(const char *text, const char *other)
 
 bool rg_text_is_folded(const char *text, const char *other)
 {
-	return text && other && strcasecmp(text, other) == 0;
+	/* The first letters settle most comparisons, and large rules make many. */
+	return text && other && (*text | 0x20) == (*other | 0x20) && strcasecmp(text, other) == 0;
 }
 
 const char *rg_text_after(const char *text, const char *prefix)
