@@ -50,8 +50,10 @@ static rg_verdict validate(struct rg_call *call)
 	for (size_t i = 0; !problem && i < paths.count; i++) {
 		struct rg_list names = { 0 };
 
-		problem = i < MAX_POLICY_FILES ? call->check_trusted(call, paths.at[i])
-					       : "there are more than 10,000 policy files";
+		problem = i < MAX_POLICY_FILES
+				  ? call->check_trusted(call, paths.at[i])
+				  : "policy= leads to more than 10,000 files and folders; "
+				    "name a folder that holds only policies";
 		if (!problem && rg_glob_match("*.rego", paths.at[i]))
 			problem = check_rules(call, &pool, paths.at[i]);
 		if (problem || !rg_file_list(&pool, paths.at[i], &names))

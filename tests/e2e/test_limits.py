@@ -19,11 +19,11 @@ at_and_past = pytest.mark.parametrize("past", [0, 1], ids=["at", "past"])
 
 @pytest.fixture
 def cap(home):
-    """A command prefix. Each process gets this many MiB of data, and 10s of CPU."""
+    """A command prefix. Each process gets this many MiB of data and seconds of CPU."""
     # ASan reserves terabytes, and is several times slower.
     if sandbox.is_sanitized(home):
-        return lambda _=0: ["prlimit", "--cpu=60"]
-    return lambda memory=64: ["prlimit", "--cpu=10", f"--data={memory * MIB}"]
+        return lambda memory=0, cpu=10: ["prlimit", f"--cpu={6 * cpu}"]
+    return lambda memory=64, cpu=10: ["prlimit", f"--cpu={cpu}", f"--data={memory * MIB}"]
 
 
 def padded(text, size, blank=" "):
@@ -282,6 +282,18 @@ def sealed(gate):
     assert gate.run("terraform", "plan", f"-out={PLAN}", job=MAIN).returncode == 0
 
 
+def test_sealed_files(gate, cap, sealed):
+    """At the limit and past it in one test, since the files are slow to make."""
+    for number in range(200000 - 1):  # and main.tf
+        os.mknod(gate.cwd / str(number))
+    for past in (0, 1):
+        done = gate.run("terraform", "plan", f"-out={PLAN}", job=MAIN, under=cap(512, cpu=60))
+        expect(done, past, "more than 200,000 files to seal")
+        done = gate.run("terraform", "apply", PLAN, job=MAIN, under=cap(512, cpu=60))
+        assert done.returncode == past, done.stderr
+        (gate.cwd / "one-more").touch()
+
+
 @at_and_past
 @pytest.mark.parametrize("limit", ["count", "size", "for one plan"])
 def test_approvals(gate, cap, sealed, past, limit):
@@ -322,6 +334,19 @@ def test_policy_file(gate, cap, past):
     gate.write("policy/a.rego", "#" * (MIB + past))
     gate.stack("review required conftest policy=policy program=/bin/true")
     expect(start(gate, cap()), past, "over the limit of 1 MiB")
+
+
+@at_and_past
+def test_policy_files(gate, cap, past):
+    for number in range(9999 + past):
+        gate.write(f"policy/{number}.rego", "package main\n")
+    gate.stack("review required conftest policy=policy program=/bin/true")
+    expect(start(gate, cap()), past, "more than 10,000 files and folders")
+
+
+def test_plugin_that_never_finishes_loading(gate, cap):
+    gate.stack(f"audit optional {gate.plugin('probe')} load=hang")
+    expect(start(gate, cap()), True, "timed out after 30s while it was being loaded")
 
 
 @at_and_past
