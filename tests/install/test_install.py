@@ -177,6 +177,17 @@ def test_plugin_builds_with_the_dev_package_and_a_compiler(packaged):
     packaged.build_the_example_plugin()
 
 
+def test_links_in_the_guides_lead_somewhere(packaged):
+    root = packaged.root
+    install(root, "runnergate-dev")
+    links = [
+        root / link if link.startswith("/") else guide.parent / link
+        for guide in (root / "/usr/share/doc/runnergate").rglob("*.md")
+        for link in re.findall(r"\]\((?!https:)([^)#]+)", guide.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
+
+
 def test_every_binary_is_hardened(packaged):
     home = packaged.root / "/usr/lib/runnergate"
     for path in (home / "runnergate", home / "http.so", *home.glob("plugins/*.so")):
