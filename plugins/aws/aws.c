@@ -97,7 +97,7 @@ static rg_verdict validate(struct rg_call *call)
 	rg_issue_conceal(call, inherited);
 	if (!rg_text_made_of(call->option(call, "region", 0), RG_LOWER RG_DIGITS "-"))
 		return call->say(call, RG_ERROR, "region= needs a name such as eu-west-1");
-	return rg_issue_check_renew(call) == RG_PASS ? rg_issue_check_ca(call) : RG_ERROR;
+	return rg_issue_check_renew(call) == RG_PASS ? rg_option_check_ca(call) : RG_ERROR;
 }
 
 static const char *fact_or(struct rg_call *call, const char *name, const char *otherwise)

@@ -1,5 +1,4 @@
-/* The azure plugin: gives Terraform a workload identity, which is a client id and the job's token.
- */
+/* The azure plugin: gives Terraform a workload identity: a client id and the job's token. */
 #include <string.h>
 
 #include <runnergate/facts.h>
@@ -64,8 +63,7 @@ static void serve_token(struct rg_call *call, const char *token)
 	rg_pool_release(&pool);
 }
 
-/* ARM_* is for the providers and the backend, and AZURE_* for what they start, such as kubelogin.
- */
+/* ARM_* is for the providers and the backend, and AZURE_* for what they start, like kubelogin. */
 static rg_verdict issue(struct rg_call *call)
 {
 	const char *token;

@@ -22,9 +22,6 @@ static rg_verdict read_reply(struct rg_call *call, const struct rg_http_response
 	const char *message = json_string_value(json_object_get(reply, "message"));
 	const char *token = json_string_value(json_object_get(reply, "token"));
 
-	/* The hook's messages reach the agent's log, where nothing hides the access token. */
-	if (message && strstr(message, variable(call, RG_BUILDKITE_ACCESS_TOKEN)))
-		message = NULL;
 	if (response->problem)
 		return call->say(call, RG_ERROR, FAILED "%s%s%s", response->problem,
 				 message ? ": " : "", message ? message : "");

@@ -1,5 +1,4 @@
-/* The changes plugin: guards against destruction, and against plans that do not show every change.
- */
+/* The changes plugin: guards against destruction, and plans that do not show every change. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <runnergate/facts.h>

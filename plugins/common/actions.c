@@ -4,6 +4,7 @@
 
 #include "loader/base/json.h"
 #include "loader/base/url.h"
+#include "plugins/common/facts.h"
 
 #define REQUEST_BEARER "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 #define MAX_REPLY (64 * RG_KIB)
@@ -27,25 +28,22 @@ static rg_verdict read_reply(struct rg_call *call, struct rg_pool *pool,
 	json_t *reply = rg_json_parse(pool, response->body, response->size, NULL);
 	const char *message = rg_json_string(reply, "message");
 	const char *value = rg_json_string(reply, "value");
-	rg_verdict verdict = RG_PASS;
 
 	if (response->problem)
-		verdict = call->say(call, RG_ERROR, "cannot get the job's token: %s%s%s",
-				    response->problem, message ? ": " : "", message ? message : "");
-	else if (!value)
-		verdict =
-			call->say(call, RG_ERROR,
-				  "cannot get the job's token: the reply is not JSON with a value");
-	else
-		*token = rg_pool_string(pool, value);
-	return verdict;
+		return call->say(call, RG_ERROR, "cannot get the job's token: %s%s%s",
+				 response->problem, message ? ": " : "", message ? message : "");
+	if (!value)
+		return call->say(call, RG_ERROR,
+				 "cannot get the job's token: the reply is not JSON with a value");
+	*token = value;
+	return RG_PASS;
 }
 
 rg_verdict rg_actions_request_token(struct rg_call *call, struct rg_pool *pool,
 				    const char *audience, const char **token)
 {
-	const char *url = call->variable(call, RG_ACTIONS_REQUEST_URL);
-	const char *bearer = call->variable(call, REQUEST_BEARER);
+	const char *url = rg_variable_get_filled(call, RG_ACTIONS_REQUEST_URL);
+	const char *bearer = rg_variable_get_filled(call, REQUEST_BEARER);
 	const char *headers[] = { "Accept: application/json", NULL, NULL };
 	struct rg_http_request request = {
 		.headers = headers,
@@ -54,14 +52,12 @@ rg_verdict rg_actions_request_token(struct rg_call *call, struct rg_pool *pool,
 		.attempts = 8,
 		.transient = is_too_early,
 	};
-	const bool has_url = url && *url;
-	const bool has_bearer = bearer && *bearer;
 
-	if (!has_url && !has_bearer)
+	if (!url && !bearer)
 		return RG_PASS;
-	if (!has_url || !has_bearer)
+	if (!url || !bearer)
 		return call->say(call, RG_ERROR, "cannot get the job's token: %s is not set",
-				 has_url ? REQUEST_BEARER : RG_ACTIONS_REQUEST_URL);
+				 url ? REQUEST_BEARER : RG_ACTIONS_REQUEST_URL);
 	request.url = rg_pool_format(pool, "%s%caudience=%s", url, strchr(url, '?') ? '&' : '?',
 				     rg_url_encode(pool, audience));
 	headers[1] = rg_pool_format(pool, "Authorization: Bearer %s", bearer);

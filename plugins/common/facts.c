@@ -28,6 +28,30 @@ struct rg_list rg_option_words(struct rg_call *call, struct rg_pool *pool, const
 	return words;
 }
 
+const char *rg_option_base(struct rg_call *call, struct rg_pool *pool, const char *option,
+			   size_t index)
+{
+	const char *value = call->option(call, option, index);
+	const char *trimmed = value ? rg_text_before(pool, value, "/") : NULL;
+
+	return trimmed ? trimmed : value;
+}
+
+rg_verdict rg_option_check_ca(struct rg_call *call)
+{
+	const char *ca = call->option(call, "ca", 0);
+	const char *problem = ca ? call->check_trusted(call, ca) : NULL;
+
+	return problem ? call->say(call, RG_ERROR, "ca: %s", problem) : RG_PASS;
+}
+
+const char *rg_variable_get_filled(struct rg_call *call, const char *name)
+{
+	const char *value = call->variable(call, name);
+
+	return value && *value ? value : NULL;
+}
+
 const char *rg_fact_get_single(struct rg_call *call, const char *fact)
 {
 	const char *value = call->fact(call, fact, 0);

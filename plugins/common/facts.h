@@ -1,4 +1,4 @@
-/* Reading options, and reading and writing facts, as several bundled plugins do. */
+/* Reading options and variables, and reading and writing facts, as several bundled plugins do. */
 #ifndef RG_COMMON_FACTS_H
 #define RG_COMMON_FACTS_H
 
@@ -16,6 +16,14 @@ RG_MUST_USE bool rg_call_is_simulated(struct rg_call *call);
 /* All that a repeatable option lists between commas, in lower case. */
 RG_MUST_USE struct rg_list rg_option_words(struct rg_call *call, struct rg_pool *pool,
 					   const char *option);
+/* The index-th value without a last "/", so that a path can follow it. NULL if there is none. */
+RG_MUST_USE const char *rg_option_base(struct rg_call *call, struct rg_pool *pool,
+				       const char *option, size_t index);
+/* That the file which the option "ca" names, if any, is trusted. */
+RG_MUST_USE rg_verdict rg_option_check_ca(struct rg_call *call);
+
+/* One of the job's variables, or NULL if it is unset or empty. */
+RG_MUST_USE const char *rg_variable_get_filled(struct rg_call *call, const char *name);
 
 /* For a plugin that identifies. Both treat an empty value as none. */
 RG_MUST_USE const char *rg_fact_get_single(struct rg_call *call, const char *fact);

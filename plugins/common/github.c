@@ -13,14 +13,6 @@
 #define THE_JOB "the job"
 #define TOKEN_ALPHABET RG_ALPHANUMERIC "-._~+/=" /* RFC 6750 section 2.1 */
 
-rg_verdict rg_github_validate(struct rg_call *call)
-{
-	const char *ca = call->option(call, "ca", 0);
-	const char *problem = ca ? call->check_trusted(call, ca) : NULL;
-
-	return problem ? call->say(call, RG_ERROR, "ca: %s", problem) : RG_PASS;
-}
-
 /* The API of the GitHub that has this issuer, or NULL if it is no GitHub's. */
 static const char *api_of_issuer(struct rg_pool *pool, const char *issuer)
 {
@@ -45,14 +37,11 @@ static const char *api_of_issuer(struct rg_pool *pool, const char *issuer)
 }
 
 /* From the configuration or the verified token, and never GITHUB_API_URL, which is the job's. */
-const char *rg_github_find_api(struct rg_call *call, struct rg_pool *pool)
+static const char *find_api(struct rg_call *call, struct rg_pool *pool)
 {
-	const char *api = call->option(call, "api", 0);
-	const char *trimmed = api ? rg_text_before(pool, api, "/") : NULL;
+	const char *api = rg_option_base(call, pool, "api", 0);
 
-	if (!api)
-		return api_of_issuer(pool, rg_fact_get_single(call, RG_FACTS_CLAIM "iss"));
-	return trimmed ? trimmed : api;
+	return api ? api : api_of_issuer(pool, rg_fact_get_single(call, RG_FACTS_CLAIM "iss"));
 }
 
 static rg_error read_token_file(struct rg_github *github, const char *path)
@@ -79,9 +68,9 @@ static rg_error find_token(struct rg_github *github)
 	if (rg_call_is_on_broker(call))
 		return rg_error_of("the broker has no token for GitHub's API; add token-file=FILE "
 				   "to this plugin's line in its stack");
-	github->token = call->variable(call, "GITHUB_TOKEN");
+	github->token = rg_variable_get_filled(call, "GITHUB_TOKEN");
 	github->holder = THE_JOB;
-	if (!github->token || !*github->token)
+	if (!github->token)
 		return rg_error_of(
 			"GITHUB_TOKEN is not set; add `GITHUB_TOKEN: ${{ github.token }}` "
 			"to the step's env");
@@ -91,16 +80,13 @@ static rg_error find_token(struct rg_github *github)
 rg_error rg_github_open(struct rg_call *call, struct rg_pool *pool, const char *repository,
 			struct rg_github *github)
 {
-	rg_error problem;
-
-	*github = (struct rg_github){ .call = call,
-				      .pool = pool,
-				      .api = rg_github_find_api(call, pool),
-				      .repository = repository };
-	problem = find_token(github);
-	if (problem)
-		return problem;
-	return github->api ? RG_OK : rg_error_of(RG_GITHUB_NO_API);
+	*github = (struct rg_github){
+		.call = call, .pool = pool, .api = find_api(call, pool), .repository = repository
+	};
+	if (!github->api)
+		return rg_error_of("the token's issuer does not show which GitHub to ask; add "
+				   "api=URL to this line");
+	return find_token(github);
 }
 
 /* GitHub answers 404 for what a token may not see. */
@@ -145,6 +131,7 @@ static struct reply get(const struct rg_github *github, const char *path, const 
 	if (!response->problem)
 		return reply;
 	message = rg_json_string(reply.body, "message");
+	/* The host would hide the token too, but not a few bytes of it that the cut leaves. */
 	message =
 		message ? rg_text_replace(pool, message, github->token, "[hidden]") : "no message";
 	reply.problem =

@@ -23,13 +23,6 @@ struct rg_github {
 	const char *holder; /* of the token, in words */
 };
 
-/* Reads no token file, since whoever loads the configuration may have no right to. */
-RG_MUST_USE rg_verdict rg_github_validate(struct rg_call *call);
-
-#define RG_GITHUB_NO_API \
-	"the token's issuer does not show which GitHub to ask; add api=URL to this line"
-RG_MUST_USE const char *rg_github_find_api(struct rg_call *call, struct rg_pool *pool);
-
 /* With the token in `token-file`; failing that, and never on a broker, with the job's. */
 RG_MUST_USE rg_error rg_github_open(struct rg_call *call, struct rg_pool *pool,
 				    const char *repository, struct rg_github *github);

@@ -12,14 +12,6 @@ void rg_issue_conceal(struct rg_call *call, const char *const *globs)
 		call->conceal(call, *globs);
 }
 
-rg_verdict rg_issue_check_ca(struct rg_call *call)
-{
-	const char *ca = call->option(call, "ca", 0);
-	const char *problem = ca ? call->check_trusted(call, ca) : NULL;
-
-	return problem ? call->say(call, RG_ERROR, "ca: %s", problem) : RG_PASS;
-}
-
 void rg_issue_pass_option(struct rg_call *call, const char *fact, const char *option)
 {
 	const char *value = call->option(call, option, 0);

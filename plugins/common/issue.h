@@ -8,8 +8,6 @@
 
 /* `globs` ends with NULL. */
 void rg_issue_conceal(struct rg_call *call, const char *const *globs);
-/* That the file which the option "ca" names, if any, is trusted. */
-RG_MUST_USE rg_verdict rg_issue_check_ca(struct rg_call *call);
 /* Sets the variable to the option's value, if it has one. */
 void rg_issue_pass_option(struct rg_call *call, const char *fact, const char *option);
 

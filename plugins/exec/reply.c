@@ -56,8 +56,7 @@ static bool report_line(struct reply *reply, const char *line)
 	return false;
 }
 
-/* Returns the first violation of the protocol. A line that is not understood may have been a
- * refusal. */
+/* Returns the first violation of the protocol. A line that is not understood may be a refusal. */
 static const char *read_lines(struct reply *reply, const char *output)
 {
 	struct rg_list lines = { 0 };

@@ -5,6 +5,7 @@
 #include "loader/base/glob.h"
 #include "loader/base/json.h"
 #include "loader/base/text.h"
+#include "plugins/common/facts.h"
 #include "plugins/common/issue.h"
 
 #define MIN_LIFETIME 600
@@ -64,12 +65,13 @@ static const char *credentials(struct rg_call *call, struct rg_pool *pool, const
 	rg_json_put_text(document, "type", "external_account");
 	rg_json_put_text(document, "audience", provider);
 	rg_json_put_text(document, "subject_token_type", "urn:ietf:params:oauth:token-type:jwt");
-	rg_json_put_text(document, "token_url",
-			 rg_pool_format(pool, "%s/v1/token", call->option(call, "endpoint", 0)));
+	rg_json_put_text(
+		document, "token_url",
+		rg_pool_format(pool, "%s/v1/token", rg_option_base(call, pool, "endpoint", 0)));
 	rg_json_put_text(document, "service_account_impersonation_url",
 			 rg_pool_format(pool,
 					"%s/v1/projects/-/serviceAccounts/%s:generateAccessToken",
-					call->option(call, "iam-endpoint", 0),
+					rg_option_base(call, pool, "iam-endpoint", 0),
 					call->option(call, "role", 0)));
 	rg_json_put_integer(rg_json_put_object(document, "service_account_impersonation"),
 			    "token_lifetime_seconds", call->number(call, "lifetime"));
@@ -95,8 +97,7 @@ static rg_verdict issue(struct rg_call *call)
 	if (verdict == RG_PASS) {
 		call->set(call, RG_FACTS_FILE "gcp_credentials",
 			  credentials(call, &pool, provider));
-		/* Google's library for Node refuses a path that does not lead to an ordinary file.
-		 */
+		/* Google's library for Node refuses a path that leads to no ordinary file. */
 		call->set(call, RG_FACTS_ENV "GOOGLE_APPLICATION_CREDENTIALS",
 			  "${file.gcp_credentials.copy}");
 		call->set(call, RG_FACTS_ENV "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",

@@ -6,6 +6,7 @@
 
 #include "loader/base/glob.h"
 #include "loader/base/json.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "plugins/common/approval.h"
@@ -26,22 +27,26 @@ struct tally {
 	struct rg_list allowed_users;
 	struct rg_list teams; /* those of allowed_users */
 	size_t questions;
-	struct rg_list asked_ids;
+	struct rg_map asked_ids;
 	struct rg_list member_ids;
-	struct rg_pairs logins; /* of the approvers, by id */
+	struct rg_map logins; /* of the approvers, by id */
 	struct rg_list actors;
 	struct rg_list triggering_ids;
 	struct rg_list approvers; /* in lower case */
-	struct rg_list destroyers;
-	struct rg_list targeters;
+	struct rg_map counted;	  /* the same, as a set */
+	struct rg_map destroyers;
+	struct rg_map targeters;
 	struct rg_list ignored;	  /* why */
 	struct rg_list undecided; /* why */
 };
 
-static void add_once(struct rg_pool *pool, struct rg_list *names, const char *name)
+/* Adds the name to a set. False if it was there already. */
+static bool add_once(struct rg_pool *pool, struct rg_map *set, const char *name)
 {
-	if (!rg_list_has(names, name))
-		rg_list_add(pool, names, name);
+	const bool is_new = !rg_map_get(set, name);
+
+	rg_map_put(pool, set, name, set);
+	return is_new;
 }
 
 static bool is_team(struct rg_pool *pool, const char *entry)
@@ -56,10 +61,11 @@ static bool is_team(struct rg_pool *pool, const char *entry)
 static struct rg_list teams_among(struct rg_pool *pool, const struct rg_list *users)
 {
 	struct rg_list teams = { 0 };
+	struct rg_map seen = { 0 };
 
 	for (size_t i = 0; i < users->count; i++)
-		if (is_team(pool, users->at[i]))
-			add_once(pool, &teams, users->at[i]);
+		if (is_team(pool, users->at[i]) && add_once(pool, &seen, users->at[i]))
+			rg_list_add(pool, &teams, users->at[i]);
 	return teams;
 }
 
@@ -80,7 +86,7 @@ static void check_users(struct rg_call *call, struct rg_pool *pool)
 {
 	const struct rg_list users = rg_option_words(call, pool, "users");
 	const struct rg_list teams = teams_among(pool, &users);
-	struct rg_list accounts = { 0 };
+	struct rg_map accounts = { 0 };
 
 	for (size_t i = 0; i < users.count; i++) {
 		if (rg_account_name_is_valid(users.at[i]) && !strchr(users.at[i], '.'))
@@ -116,7 +122,7 @@ static rg_verdict validate(struct rg_call *call)
 		call->conceal(call, variable);
 	check_users(call, &pool);
 	rg_pool_release(&pool);
-	return rg_github_validate(call);
+	return rg_option_check_ca(call);
 }
 
 static bool is_for_environment(const struct tally *tally, const json_t *entry)
@@ -168,13 +174,11 @@ static bool allows(const struct tally *tally, const char *comment, const char *t
 }
 
 /* By id too, since an account can be renamed between the plan and the approval. */
-static bool is_actor(const struct tally *tally, const char *login, const json_t *id)
+static bool is_actor(const struct tally *tally, const char *login, const char *id)
 {
-	const char *number = rg_json_text(tally->pool, id);
-
-	return rg_list_has(&tally->actors, login) || rg_list_has(&tally->triggering_ids, number) ||
-	       rg_text_is(number, tally->call->fact(tally->call, RG_FACT_JOB_ACTOR_ID, 0)) ||
-	       rg_text_is(number, tally->call->fact(tally->call, RG_FACT_SEAL_ACTOR_ID, 0));
+	return rg_list_has(&tally->actors, login) || rg_list_has(&tally->triggering_ids, id) ||
+	       rg_text_is(id, tally->call->fact(tally->call, RG_FACT_JOB_ACTOR_ID, 0)) ||
+	       rg_text_is(id, tally->call->fact(tally->call, RG_FACT_SEAL_ACTOR_ID, 0));
 }
 
 static rg_error find_team_token(const struct tally *tally, struct rg_github *github)
@@ -185,9 +189,9 @@ static rg_error find_team_token(const struct tally *tally, struct rg_github *git
 	*github = tally->github;
 	if (!variable || rg_call_is_on_broker(call))
 		return call->option(call, "token-file", 0) ? RG_OK : rg_error_of(NO_TEAM_TOKEN);
-	github->token = call->variable(call, variable);
+	github->token = rg_variable_get_filled(call, variable);
 	github->holder = rg_pool_format(tally->pool, "the token in %s", variable);
-	if (!github->token || !*github->token)
+	if (!github->token)
 		return rg_error_new(tally->pool, "%s is not set; add it to the step's env",
 				    variable);
 	return RG_OK;
@@ -246,10 +250,8 @@ static bool may_approve(struct tally *tally, const char *login, const char *id)
 
 	if (tally->allowed_users.count == 0 || !is_unnamed)
 		return true;
-	if (!rg_list_has(&tally->asked_ids, id)) {
-		rg_list_add(tally->pool, &tally->asked_ids, id);
+	if (add_once(tally->pool, &tally->asked_ids, id))
 		ask_teams(tally, login, id);
-	}
 	return rg_list_has(&tally->member_ids, id);
 }
 
@@ -257,10 +259,11 @@ static bool may_approve(struct tally *tally, const char *login, const char *id)
 static void add_approver(struct tally *tally, const char *login, const char *id,
 			 const char *comment)
 {
-	if (!rg_pairs_get(&tally->logins, id))
-		rg_pairs_add(tally->pool, &tally->logins, id, login);
-	login = rg_pairs_get(&tally->logins, id);
-	add_once(tally->pool, &tally->approvers, login);
+	if (!rg_map_get(&tally->logins, id))
+		rg_map_put(tally->pool, &tally->logins, id, rg_pool_string(tally->pool, login));
+	login = rg_map_get(&tally->logins, id);
+	if (add_once(tally->pool, &tally->counted, login))
+		rg_list_add(tally->pool, &tally->approvers, login);
 	if (allows(tally, comment, "allow-destroy"))
 		add_once(tally->pool, &tally->destroyers, login);
 	if (allows(tally, comment, "allow-targeted"))
@@ -281,7 +284,7 @@ static void count_entry(struct tally *tally, const json_t *entry)
 	login = rg_text_lower(tally->pool, login);
 	if (!rg_text_is(rg_json_string(entry, "state"), "approved"))
 		reason = rg_error_of("did not approve");
-	else if (is_actor(tally, login, json_object_get(user, "id")))
+	else if (is_actor(tally, login, id))
 		reason = rg_error_new(tally->pool, "started %s, and may not approve it",
 				      surgery ? "the job" : "the plan or the apply");
 	else if (tally->call->number(tally->call, "digest") && !rg_list_has(&words, tally->digest))
@@ -397,8 +400,7 @@ static rg_verdict approve(struct rg_call *call)
 	tally.allowed_users = rg_option_words(call, &pool, "users");
 	tally.teams = teams_among(&pool, &tally.allowed_users);
 	tally.actors = rg_actors_list(call, &pool);
-	verdict = rg_github_find_api(call, &pool) ? ask_github(&tally)
-						  : call->say(call, RG_ERROR, RG_GITHUB_NO_API);
+	verdict = ask_github(&tally);
 	rg_pool_release(&pool);
 	return verdict;
 }

@@ -15,13 +15,6 @@ static bool is_verified(struct rg_call *call)
 	return rg_text_is(call->fact(call, RG_FACT_JOB_VERIFIED, 0), "true");
 }
 
-static const char *variable(struct rg_call *call, const char *name)
-{
-	const char *value = name ? call->variable(call, name) : NULL;
-
-	return value && *value ? value : NULL;
-}
-
 /* The runner names only the workflow that calls. NULL where only a token tells. */
 static const char *variable_for(struct rg_pool *pool, const struct rg_claim *claim)
 {
@@ -37,9 +30,11 @@ static const char *variable_for(struct rg_pool *pool, const struct rg_claim *cla
 static const char *value_of(struct rg_call *call, struct rg_pool *pool, const char *fact)
 {
 	const struct rg_claim *claim = rg_claim_for(&rg_github_platform, fact);
+	const char *variable = variable_for(pool, claim);
 
-	return is_verified(call) ? rg_claim_get(call, pool, claim->name)
-				 : variable(call, variable_for(pool, claim));
+	if (is_verified(call))
+		return rg_claim_get(call, pool, claim->name);
+	return variable ? rg_variable_get_filled(call, variable) : NULL;
 }
 
 static rg_verdict refuse_missing(struct rg_call *call, struct rg_pool *pool,
@@ -81,13 +76,14 @@ static void describe_workflow(struct rg_call *call, struct rg_pool *pool)
 
 static void describe_by_runner(struct rg_call *call, struct rg_pool *pool)
 {
+	const char *payload = rg_variable_get_filled(call, rg_github_platform.payload_variable);
+
 	/* Whoever ran the job again. No claim confirms it, so it only counts against a job. */
 	rg_fact_set_filled(call, RG_FACT_JOB_TRIGGERING_ACTOR,
-			   variable(call, "GITHUB_TRIGGERING_ACTOR"));
+			   rg_variable_get_filled(call, "GITHUB_TRIGGERING_ACTOR"));
 	describe_origin(call, pool,
 			rg_origin_find(pool, value_of(call, pool, RG_FACT_JOB_EVENT),
-				       value_of(call, pool, RG_FACT_JOB_REPOSITORY_ID),
-				       variable(call, rg_github_platform.payload_variable)));
+				       value_of(call, pool, RG_FACT_JOB_REPOSITORY_ID), payload));
 }
 
 /* If this stays unknown, the plugins that count approvals refuse. */
@@ -169,7 +165,7 @@ static rg_verdict token(struct rg_call *call, const char *audience)
 static rg_verdict validate(struct rg_call *call)
 {
 	rg_actions_conceal(call);
-	return rg_github_validate(call);
+	return rg_option_check_ca(call);
 }
 
 static const struct rg_option options[] = {

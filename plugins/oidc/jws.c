@@ -55,7 +55,7 @@ static rg_error read_header(struct rg_pool *pool, const json_t *header, struct r
 			"has a typ other than JWT, so it is no ID token"); /* RFC 8725 3.11 */
 	if (json_object_get(header, "kid") && !key_id)
 		return rg_error_of("has a kid that is not a string");
-	jws->key_id = key_id ? rg_pool_string(pool, key_id) : NULL;
+	jws->key_id = key_id;
 	return RG_OK;
 }
 

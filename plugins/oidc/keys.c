@@ -6,6 +6,7 @@
 #include "loader/base/clock.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
+#include "plugins/common/facts.h"
 #include "plugins/oidc/oidc.h"
 
 #define CACHE_VERSION 1
@@ -51,9 +52,8 @@ static struct cached_keys load_cache(struct rg_call *call, struct rg_pool *pool)
 		call->say(call, RG_PASS, "the key cache is not used: %s %s", path,
 			  rg_error_text(problem));
 	if (json_integer_value(json_object_get(keys.set, "version")) != CACHE_VERSION ||
-	    !rg_text_is(rg_json_string(keys.set, "issuer"), call->option(call, "issuer", 0))) {
+	    !rg_text_is(rg_json_string(keys.set, "issuer"), call->option(call, "issuer", 0)))
 		return (struct cached_keys){ 0 };
-	}
 	keys.fetched = json_integer_value(json_object_get(keys.set, "fetched"));
 	keys.tried = json_integer_value(json_object_get(keys.set, "tried"));
 	return keys;
@@ -109,15 +109,10 @@ static rg_error check_document(struct rg_pool *pool, const json_t *document, con
 static const char *discover_jwks_uri(struct rg_call *call, struct rg_pool *pool, bool retry,
 				     rg_error *problem)
 {
-	const char *issuer = call->option(call, "issuer", 0);
-	const char *trimmed = rg_text_before(pool, issuer, "/");
+	const char *base = rg_option_base(call, pool, "issuer", 0);
 	const struct rg_http_response *response =
-		get(call,
-		    rg_pool_format(pool, "%s/.well-known/openid-configuration",
-				   trimmed ? trimmed : issuer),
-		    retry);
+		get(call, rg_pool_format(pool, "%s/.well-known/openid-configuration", base), retry);
 	rg_error reason = RG_OK;
-	const char *url = NULL;
 	json_t *document;
 
 	*problem = rg_error_of(response->problem);
@@ -125,12 +120,11 @@ static const char *discover_jwks_uri(struct rg_call *call, struct rg_pool *pool,
 		return NULL;
 	document = rg_json_parse(pool, response->body, response->size, &reason);
 	if (document)
-		reason = check_document(pool, document, issuer);
-	if (reason)
-		*problem = rg_error_new(pool, "its discovery document %s", rg_error_text(reason));
-	else
-		url = rg_pool_string(pool, rg_json_string(document, "jwks_uri"));
-	return url;
+		reason = check_document(pool, document, call->option(call, "issuer", 0));
+	if (!reason)
+		return rg_json_string(document, "jwks_uri");
+	*problem = rg_error_new(pool, "its discovery document %s", rg_error_text(reason));
+	return NULL;
 }
 
 /* NULL sets `problem`. A caller that has keys to fall back on does not `retry`. */
@@ -218,7 +212,7 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 	}
 	if (!fetched || result != RG_SIGNATURE_GOOD || (usable && !good))
 		cached->tried = now;
-	store_error = cached->set ? store_cache(call, pool, cached) : NULL;
+	store_error = cached->set ? store_cache(call, pool, cached) : RG_OK;
 	if (store_error && !usable)
 		call->say(call, RG_PASS,
 			  "no keys are cached, so an outage of the issuer would stop jobs (%s); "
@@ -236,18 +230,15 @@ static rg_verdict verify_with_issuer(struct rg_call *call, struct rg_pool *pool,
 rg_verdict rg_jwks_verify_token(struct rg_call *call, struct rg_pool *pool,
 				const struct rg_jws *jws)
 {
-	struct cached_keys keys = { 0 };
-	rg_verdict verdict = RG_ERROR;
+	struct cached_keys cached;
 
 	if (call->option(call, "jwks", 0)) {
-		keys.set = rg_jwks_read_local(call, pool);
-		if (keys.set)
-			verdict = verdict_of(call, jws, rg_jwk_verify(pool, keys.set, jws));
-	} else {
-		keys = load_cache(call, pool);
-		verdict = verify_with_issuer(call, pool, jws, &keys);
+		const json_t *set = rg_jwks_read_local(call, pool);
+
+		return set ? verdict_of(call, jws, rg_jwk_verify(pool, set, jws)) : RG_ERROR;
 	}
-	return verdict;
+	cached = load_cache(call, pool);
+	return verify_with_issuer(call, pool, jws, &cached);
 }
 
 rg_verdict rg_jwks_refresh(struct rg_call *call)

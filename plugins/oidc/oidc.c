@@ -33,8 +33,6 @@ static rg_verdict validate(struct rg_call *call)
 {
 	const char *issuer = call->option(call, "issuer", 0);
 	const bool local_keys = call->option(call, "jwks", 0) != NULL;
-	const char *ca = call->option(call, "ca", 0);
-	const char *ca_problem = ca ? call->check_trusted(call, ca) : NULL;
 	rg_verdict verdict = rg_token_source_validate(call);
 	struct rg_pool pool = { 0 };
 
@@ -44,13 +42,10 @@ static rg_verdict validate(struct rg_call *call)
 	if (call->number(call, "leeway") > MAX_LEEWAY)
 		verdict =
 			call->say(call, RG_ERROR, "leeway= is at most 10m; set the clock instead");
-	if (ca_problem)
-		verdict = call->say(call, RG_ERROR, "ca: %s", ca_problem);
-	if (local_keys) {
-		json_t *keys = rg_jwks_read_local(call, &pool);
-
-		verdict = keys ? verdict : RG_ERROR;
-	}
+	if (rg_option_check_ca(call) != RG_PASS)
+		verdict = RG_ERROR;
+	if (local_keys && !rg_jwks_read_local(call, &pool))
+		verdict = RG_ERROR;
 	rg_pool_release(&pool);
 	return verdict;
 }
@@ -117,9 +112,8 @@ static rg_verdict authenticate(struct rg_call *call)
 {
 	struct rg_pool pool = { 0 };
 	struct rg_jws jws = { 0 };
-	rg_verdict verdict;
+	rg_verdict verdict = find_token(call, &pool, &jws);
 
-	verdict = find_token(call, &pool, &jws);
 	if (verdict == RG_PASS && !start_openssl(call))
 		verdict = call->say(call, RG_ERROR, "OpenSSL cannot be initialised");
 	if (verdict == RG_PASS && jws.claims)

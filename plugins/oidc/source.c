@@ -69,7 +69,7 @@ static rg_verdict read_source(struct rg_call *call, struct rg_pool *pool, const 
 {
 	const char *variable = rg_text_after(source, "env:");
 	const char *file = rg_text_after(source, "file:");
-	const char *value = variable ? call->variable(call, variable) : NULL;
+	const char *value = variable ? rg_variable_get_filled(call, variable) : NULL;
 
 	/* The host has asked the platform already, and gave its token if there was one. */
 	if (rg_text_is_folded(source, "platform"))
@@ -80,7 +80,7 @@ static rg_verdict read_source(struct rg_call *call, struct rg_pool *pool, const 
 						  : read_from_file(call, pool, file, token);
 	if (!variable)
 		return rg_actions_request_token(call, pool, audience, token);
-	if (value && *value)
+	if (value)
 		*token = rg_text_trim(pool, rg_text_unmarked(value));
 	return RG_PASS;
 }

@@ -63,14 +63,7 @@ static rg_verdict validate(struct rg_call *call)
 	    check_name(call, "mount", NAME_ALPHABET "/") != RG_PASS ||
 	    check_name(call, "namespace", NAME_ALPHABET "/") != RG_PASS)
 		return RG_ERROR;
-	return rg_issue_check_ca(call);
-}
-
-static const char *without_slash(struct rg_pool *pool, const char *text)
-{
-	const char *trimmed = rg_text_before(pool, text, "/");
-
-	return trimmed ? trimmed : text;
+	return rg_option_check_ca(call);
 }
 
 static bool is_refusal(const struct rg_http_response *response)
@@ -91,18 +84,20 @@ static bool is_standby(struct rg_call *call, const struct rg_http_response *resp
 static const struct rg_http_response *ask_cluster(struct rg_call *call, struct rg_pool *pool,
 						  const char *path, struct rg_http_request request)
 {
-	const char *node = call->option(call, "address", 0);
+	const char *node = rg_option_base(call, pool, "address", 0);
 	const struct rg_http_response *first;
 
-	request.url = rg_pool_format(pool, "%s/v1/%s", without_slash(pool, node), path);
+	request.url = rg_pool_format(pool, "%s/v1/%s", node, path);
 	request.attempts = 5;
 	request.transient = call->option(call, "node", 0) ? NULL : is_standby;
 	first = call->http(call, &request);
 	request.attempts = 1;
-	for (size_t i = 0; is_standby(call, first) && (node = call->option(call, "node", i)); i++) {
+	if (!is_standby(call, first))
+		return first;
+	for (size_t i = 0; (node = rg_option_base(call, pool, "node", i)); i++) {
 		const struct rg_http_response *response;
 
-		request.url = rg_pool_format(pool, "%s/v1/%s", without_slash(pool, node), path);
+		request.url = rg_pool_format(pool, "%s/v1/%s", node, path);
 		response = call->http(call, &request);
 		if (response->status / 100 == 2 || is_refusal(response))
 			return response;
@@ -191,8 +186,7 @@ static void hand_over(struct rg_call *call, struct rg_pool *pool, const json_t *
 	const int64_t lifetime = json_integer_value(json_object_get(auth, "lease_duration"));
 
 	call->set(call, RG_FACTS_ENV "VAULT_TOKEN", token);
-	call->set(call, RG_FACTS_ENV "VAULT_ADDR",
-		  without_slash(pool, call->option(call, "address", 0)));
+	call->set(call, RG_FACTS_ENV "VAULT_ADDR", rg_option_base(call, pool, "address", 0));
 	rg_issue_pass_option(call, RG_FACTS_ENV "VAULT_NAMESPACE", "namespace");
 	pass_authorities(call);
 	/* The token is short-lived already, so its policy need not let it make others. */
@@ -205,8 +199,8 @@ static void hand_over(struct rg_call *call, struct rg_pool *pool, const json_t *
 
 static rg_verdict exchange(struct rg_call *call, struct rg_pool *pool, const char *token)
 {
-	const char *path = rg_pool_format(pool, "auth/%s/login",
-					  without_slash(pool, call->option(call, "mount", 0)));
+	const char *path =
+		rg_pool_format(pool, "auth/%s/login", rg_option_base(call, pool, "mount", 0));
 	/* Neither can hold a character that JSON escapes, and this way the pool wipes the token. */
 	const char *body = rg_pool_format(pool, "{\"role\":\"%s\",\"jwt\":\"%s\"}",
 					  call->option(call, "role", 0), token);

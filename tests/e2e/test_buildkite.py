@@ -192,7 +192,7 @@ def test_an_echoed_access_token_is_not_shown(gate, service, encode):
     echo = encode(job.access_token)
     service.script[job.path] = [(401, {"message": f"{echo} has expired"})]
     done = hook(gate, job)
-    assert done.returncode == 75 and "401" in done.stderr
+    assert done.returncode == 75 and "401" in done.stderr and "[hidden] has expired" in done.stderr
     assert echo not in done.stdout + done.stderr + gate.log.read_text()
 
 

@@ -64,6 +64,14 @@ def test_gcp_credentials_have_the_documented_form(gate):
     assert not path.exists()
 
 
+def test_gcp_endpoints_may_end_with_a_slash(gate):
+    use_gcp(gate, "endpoint=https://sts.example/ iam-endpoint=https://iam.example/")
+    with Running(gate) as run:
+        credentials = json.loads(run.file("GOOGLE_APPLICATION_CREDENTIALS").read_text())
+    assert credentials["token_url"] == "https://sts.example/v1/token"
+    assert credentials["service_account_impersonation_url"].startswith("https://iam.example/v1/")
+
+
 def test_gcp_credentials_that_a_killed_wrapper_leaves_are_worthless(gate):
     use_gcp(gate)
     with Running(gate) as run:

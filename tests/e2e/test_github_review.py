@@ -164,3 +164,13 @@ def test_token_goes_nowhere_if_the_issuer_is_no_githubs(gate, github, pipeline, 
     assert not api.requests and TOKEN["GITHUB_TOKEN"] not in str(
         [request.headers.items() for request in github.requests]
     )
+
+
+def test_a_list_of_approvals_near_its_limit_is_counted(gate, pipeline, api):
+    crowd = [
+        {**entry("alice", ""), "user": {"login": f"user{number}", "id": 10**6 + number}}
+        for number in range(25000)
+    ]
+    api.entries = crowd + crowd[:10]
+    api.require("digest=no count=25001")
+    assert "25000 of the 25001 approvals" in pipeline.refused(env=TOKEN)
