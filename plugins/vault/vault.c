@@ -11,6 +11,7 @@
 
 #define NAME_ALPHABET RG_ALPHANUMERIC "._-"
 #define STANDBY 307
+#define MAX_AUTHORITIES RG_MIB
 #define MAX_RENEW_INTERVAL 3600
 
 /* Other credentials, and what would send this one elsewhere. */
@@ -167,17 +168,21 @@ static rg_verdict refuse(struct rg_call *call, struct rg_pool *pool,
 }
 
 /* A broker's sandbox does not see the file, so it gets a copy. */
-static void pass_authorities(struct rg_call *call)
+static rg_verdict pass_authorities(struct rg_call *call)
 {
 	const char *path = call->option(call, "ca", 0);
-	const char *pem = path && rg_call_is_on_broker(call)
-				  ? call->read_trusted(call, path, RG_MIB)->data
-				  : NULL;
+	const struct rg_file *pem;
 
-	if (pem)
-		call->set(call, RG_FACTS_FILE "vault_ca", pem);
-	if (path)
-		call->set(call, RG_FACTS_ENV "VAULT_CACERT", pem ? "${file.vault_ca}" : path);
+	if (!path || !rg_call_is_on_broker(call)) {
+		rg_issue_pass_option(call, RG_FACTS_ENV "VAULT_CACERT", "ca");
+		return RG_PASS;
+	}
+	pem = call->read_trusted(call, path, MAX_AUTHORITIES);
+	if (!pem->data)
+		return call->say(call, RG_ERROR, "ca: %s", pem->problem);
+	call->set(call, RG_FACTS_FILE "vault_ca", pem->data);
+	call->set(call, RG_FACTS_ENV "VAULT_CACERT", "${file.vault_ca}");
+	return RG_PASS;
 }
 
 static void hand_over(struct rg_call *call, struct rg_pool *pool, const json_t *auth,
@@ -188,7 +193,6 @@ static void hand_over(struct rg_call *call, struct rg_pool *pool, const json_t *
 	call->set(call, RG_FACTS_ENV "VAULT_TOKEN", token);
 	call->set(call, RG_FACTS_ENV "VAULT_ADDR", rg_option_base(call, pool, "address", 0));
 	rg_issue_pass_option(call, RG_FACTS_ENV "VAULT_NAMESPACE", "namespace");
-	pass_authorities(call);
 	/* The token is short-lived already, so its policy need not let it make others. */
 	call->set(call, RG_FACTS_ENV "TERRAFORM_VAULT_SKIP_CHILD_TOKEN", "true");
 	if (json_is_true(json_object_get(auth, "renewable")) && lifetime > 0) {
@@ -211,6 +215,8 @@ static rg_verdict exchange(struct rg_call *call, struct rg_pool *pool, const cha
 
 	if (response->problem || !issued || !*issued)
 		return refuse(call, pool, response, reply);
+	if (pass_authorities(call) != RG_PASS)
+		return RG_ERROR;
 	hand_over(call, pool, auth, issued);
 	return RG_PASS;
 }

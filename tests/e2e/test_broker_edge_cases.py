@@ -323,6 +323,10 @@ def test_authorities_for_vault_reach_the_sandbox(project, broker):
         project.commit({"main.tf": provisioner("head -1 $VAULT_CACERT")})
         project.plan()
         assert "(local-exec): -----BEGIN CERTIFICATE" in project.apply().stdout
+        with open(broker.config / "ca.pem", "a") as authorities:
+            authorities.write("\n" * 2**20)
+        said = project.run("init", status=1).stderr
+        assert "ca: " in said and "1 MiB" in said
 
 
 @newest

@@ -110,3 +110,21 @@ def test_value_that_cannot_be_parsed_is_not_repeated(gate, line):
     gate.stack(line)
     done = gate.run("check")
     assert done.returncode == 78 and "stack:5" in done.stderr and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "authenticate required oidc issuer=https://ci.example audience=runnergate",
+        "identify required github",
+        REVIEW,
+        "issue required aws",
+        "issue required vault address=https://vault.example",
+    ],
+)
+def test_authorities_that_a_job_could_change_are_an_error(gate, line):
+    gate.write("ca.pem", "")
+    (gate.config / "ca.pem").chmod(0o666)
+    gate.stack(f"{line} ca=ca.pem")
+    done = gate.run("check")
+    assert done.returncode == 78 and f"{line.split()[2]}: ca: " in done.stderr
