@@ -13,6 +13,7 @@
 #include "loader/base/file.h"
 #include "loader/base/text.h"
 #include "module/tools/diff/diff.h"
+#include "module/tools/seen.h"
 
 #define MAX_FILES 100000
 #define MAX_DEPTH 32
@@ -40,10 +41,8 @@ struct walk {
 
 static void add(struct walk *walk, struct named named)
 {
-	if (!*named.path || rg_map_get(&walk->seen, named.path))
-		return;
-	rg_map_put(walk->diff->pool, &walk->seen, named.path, walk);
-	*RG_APPEND(walk->diff->pool, walk->queue, walk->count) = named;
+	if (*named.path && rg_seen_add(walk->diff->pool, &walk->seen, named.path))
+		*RG_APPEND(walk->diff->pool, walk->queue, walk->count) = named;
 }
 
 /* /etc/runnergate/keys/signers may be deployed from keys/signers, so each tail is looked at. */

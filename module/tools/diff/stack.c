@@ -8,6 +8,7 @@
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "module/tools/diff/diff.h"
+#include "module/tools/seen.h"
 
 enum {
 	OLD,
@@ -81,13 +82,6 @@ static struct rg_list spell_options(struct rg_pool *pool, const struct rg_line *
 	return options;
 }
 
-static void *find_or_add(struct rg_pool *pool, struct rg_map *map, const char *key, size_t size)
-{
-	if (!rg_map_get(map, key))
-		rg_map_put(pool, map, key, rg_pool_alloc(pool, 1, size));
-	return rg_map_get(map, key);
-}
-
 static struct check **find_checks(struct rg_diff *diff, struct rg_map *known, size_t side)
 {
 	const struct rg_stack *stack = stack_of(diff, side);
@@ -101,11 +95,11 @@ static struct check **find_checks(struct rg_diff *diff, struct rg_map *known, si
 			rg_pool_format(pool, "%s %s", rg_phases[line->phase].name, line->name);
 		const char *key =
 			rg_pool_format(pool, "%s\n%s", plugin, rg_list_join(pool, &options, "\n"));
-		struct check *check = checks[i] = find_or_add(pool, known, key, sizeof(*check));
+		struct check *check = checks[i] = rg_seen_entry(pool, known, key, sizeof(*check));
 
 		check->key = key;
 		check->options = options;
-		check->successors = find_or_add(pool, known, plugin, sizeof(*check->successors));
+		check->successors = rg_seen_entry(pool, known, plugin, sizeof(*check->successors));
 		check->lines[side] = check->lines[side] ? check->lines[side] : line;
 	}
 	return checks;

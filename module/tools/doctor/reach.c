@@ -15,6 +15,7 @@
 #include "loader/base/file.h"
 #include "loader/base/text.h"
 #include "module/tools/doctor/exam.h"
+#include "module/tools/seen.h"
 
 #define MAX_LINKS 40
 #define MAX_PATHS 100000
@@ -68,18 +69,15 @@ static void blame(struct search *search, const char *path, const char *chown, co
 	struct rg_pool *pool = search->exam->pool;
 	const char *const commands[] = { chown, chmod };
 
-	if (!rg_map_get(&search->blamed, path))
+	if (rg_seen_add(pool, &search->blamed, path))
 		rg_list_add(pool, &search->culprits, path);
-	rg_map_put(pool, &search->blamed, path, search);
 	for (size_t i = 0; i < RG_COUNT(commands); i++) {
 		const char *mend = commands[i] ? rg_pool_format(pool, "%s %s", commands[i],
 								rg_mend_quote(search->exam, path))
 					       : NULL;
 
-		if (mend && !rg_map_get(&search->blamed, mend)) {
+		if (mend && rg_seen_add(pool, &search->blamed, mend))
 			rg_list_add(pool, &search->mends, mend);
-			rg_map_put(pool, &search->blamed, mend, search);
-		}
 	}
 }
 
@@ -163,9 +161,9 @@ static void visit(struct search *search, const char *path)
 			rg_exam_skip(search->exam, search->id, "%s: %s", path, strerror(errno));
 		return;
 	}
-	if (rg_map_get(&search->seen, node.path) || !(S_ISDIR(node.mode) || S_ISREG(node.mode)))
+	if (!(S_ISDIR(node.mode) || S_ISREG(node.mode)) ||
+	    !rg_seen_add(search->exam->pool, &search->seen, node.path))
 		return;
-	rg_map_put(search->exam->pool, &search->seen, node.path, search);
 	if (node.owned && S_ISDIR(node.mode)) {
 		blame(search, node.path, "chown -hR root", "chmod -R go-w");
 		return;

@@ -10,6 +10,7 @@
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/tools/doctor/exam.h"
+#include "module/tools/seen.h"
 
 #define SUDOERS "/etc/sudoers"
 #define MAX_FILES 10000
@@ -335,10 +336,8 @@ void rg_exam_sudo(struct rg_exam *exam)
 	for (size_t i = 0; i < sudoers.files.count && i < MAX_FILES; i++) {
 		const char *real = rg_file_resolve(exam->pool, sudoers.files.at[i]);
 
-		if (!real || !rg_map_get(&sudoers.seen, real))
+		if (!real || rg_seen_add(exam->pool, &sudoers.seen, real))
 			parse_file(&sudoers, sudoers.files.at[i]);
-		if (real)
-			rg_map_put(exam->pool, &sudoers.seen, real, &sudoers);
 	}
 	if (sudoers.files.count > MAX_FILES)
 		give_up_on(&sudoers, "so many files of sudo's rules");

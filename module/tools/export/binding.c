@@ -10,6 +10,7 @@
 #include "loader/base/url.h"
 #include "module/rules/condition.h"
 #include "module/tools/export/export.h"
+#include "module/tools/seen.h"
 
 #define NO_CLAIM "no claim of this platform tells it"
 
@@ -29,27 +30,10 @@ static const char *const consequences[RG_CONDITION_TYPES] = {
 	[RG_CONDITION_CLAIM] = "jobs with other values get the role",
 };
 
-void rg_export_add_once(struct rg_pool *pool, struct rg_map *seen, struct rg_list *list,
-			const char *value)
-{
-	if (rg_map_get(seen, value))
-		return;
-	rg_map_put(pool, seen, value, list);
-	rg_list_add(pool, list, value);
-}
-
-static bool is_new(const struct rg_export *export, struct rg_role_policy *policy, const char *key)
-{
-	if (rg_map_get(&policy->reported, key))
-		return false;
-	rg_map_put(export->pool, &policy->reported, key, policy);
-	return true;
-}
-
 static void add_gap(const struct rg_export *export, struct rg_role_policy *policy,
 		    struct rg_gap gap)
 {
-	if (is_new(export, policy, gap.key))
+	if (rg_seen_add(export->pool, &policy->reported, gap.key))
 		*RG_APPEND(export->pool, policy->gaps, policy->gap_count) = gap;
 }
 
@@ -128,13 +112,11 @@ static struct finding *count_finding(const struct rg_export *export,
 {
 	const struct rg_location *line = &policy->role->location;
 	const char *whole = rg_pool_format(export->pool, "%s:%u %s", line->file, line->line, key);
-	struct finding *finding = rg_map_get(export->told, whole);
+	struct finding *finding =
+		rg_seen_entry(export->pool, export->told, whole, sizeof(*finding));
 
-	if (!finding) {
-		finding = rg_pool_alloc(export->pool, 1, sizeof(*finding));
+	if (finding->roles == 0)
 		*finding = (struct finding){ .note = export->report->count, .first = policy->name };
-		rg_map_put(export->pool, export->told, whole, finding);
-	}
 	finding->roles++;
 	return finding;
 }
@@ -160,7 +142,7 @@ void rg_role_policy_add_caution(const struct rg_export *export, struct rg_role_p
 	va_start(arguments, format);
 	text = rg_pool_vformat(export->pool, format, arguments);
 	va_end(arguments);
-	if (is_new(export, policy, text))
+	if (rg_seen_add(export->pool, &policy->reported, text))
 		rg_list_add(export->pool, &policy->cautions, text);
 }
 

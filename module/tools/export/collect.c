@@ -12,6 +12,7 @@
 #include "module/rules/condition.h"
 #include "module/rules/deny.h"
 #include "module/tools/export/export.h"
+#include "module/tools/seen.h"
 
 struct collector {
 	struct rg_export *export;
@@ -79,14 +80,13 @@ static struct rg_role_policy *find_or_add_policy(struct collector *collector, co
 {
 	struct rg_export *export = collector->export;
 	const char *key = identity(export->pool, use);
-	struct rg_role_policy *policy = rg_map_get(&collector->policies, key);
+	struct rg_role_policy *policy =
+		rg_seen_entry(export->pool, &collector->policies, key, sizeof(*policy));
 
-	if (!policy) {
-		policy = rg_pool_alloc(export->pool, 1, sizeof(*policy));
+	if (!policy->name) {
 		*policy = (struct rg_role_policy){ .name = use->role->name,
 						   .role = use->role,
 						   .options = use->options };
-		rg_map_put(export->pool, &collector->policies, key, policy);
 		*RG_APPEND(export->pool, export->policies, export->count) = policy;
 	}
 	if (!rg_text_is(option_text(export->pool, &policy->options, "policy"),
@@ -97,14 +97,6 @@ static struct rg_role_policy *find_or_add_policy(struct collector *collector, co
 	return policy;
 }
 
-static bool is_new(struct collector *collector, const char *key)
-{
-	if (rg_map_get(&collector->bindings, key))
-		return false;
-	rg_map_put(collector->export->pool, &collector->bindings, key, collector);
-	return true;
-}
-
 static void add_binding(struct collector *collector, struct rg_role_policy *policy,
 			struct rg_binding binding)
 {
@@ -113,12 +105,14 @@ static void add_binding(struct collector *collector, struct rg_role_policy *poli
 		rg_pool_format(export->pool, "%p %p", (void *)policy, (const void *)binding.rule);
 
 	if (policy->rule_count > RG_MAX_GIVING_RULES ||
-	    !is_new(collector, rg_pool_format(export->pool, "%s %s %s", rule,
-					      binding.repository->id, binding.audience)) ||
+	    !rg_seen_add(export->pool, &collector->bindings,
+			 rg_pool_format(export->pool, "%s %s %s", rule, binding.repository->id,
+					binding.audience)) ||
 	    !rg_binding_translate(export, policy, &binding))
 		return;
 	*RG_APPEND(export->pool, policy->bindings, policy->count) = binding;
-	if (is_new(collector, rule) && ++policy->rule_count > RG_MAX_GIVING_RULES)
+	if (rg_seen_add(export->pool, &collector->bindings, rule) &&
+	    ++policy->rule_count > RG_MAX_GIVING_RULES)
 		rg_report_error(export->report, policy->role->location,
 				"more than 1,000 rules give this role; use several roles");
 }
@@ -414,10 +408,8 @@ static struct rg_map targets_by_id(const struct rg_export *export)
 	for (size_t i = 0; i < rules->target_count; i++) {
 		const char *id = id_of(export, rules->targets[i].repository);
 
-		if (!rg_map_get(&owned, id))
-			rg_map_put(export->pool, &owned, id,
-				   rg_pool_alloc(export->pool, 1, sizeof(struct places)));
-		add_place(export->pool, rg_map_get(&owned, id), i);
+		add_place(export->pool,
+			  rg_seen_entry(export->pool, &owned, id, sizeof(struct places)), i);
 	}
 	return owned;
 }

@@ -95,10 +95,6 @@ RG_MUST_USE const char *rg_subject_neighbour(const struct rg_export *export,
 /* The name of the workload identity pool in the options of a gcp line, or "". */
 RG_MUST_USE const char *rg_gcp_pool(struct rg_pool *pool, const struct rg_facts *options);
 
-/* `seen` has the values of the list. */
-void rg_export_add_once(struct rg_pool *pool, struct rg_map *seen, struct rg_list *list,
-			const char *value);
-
 RG_MUST_USE const struct rg_clause *rg_binding_clause(const struct rg_binding *binding,
 						      const char *claim);
 /* Whether every value that `narrow` admits, `wide` admits too. When in doubt, no. */

@@ -3,6 +3,7 @@
 
 #include "loader/base/text.h"
 #include "module/tools/export/export.h"
+#include "module/tools/seen.h"
 
 #define MAX_SUBJECT 127 /* bytes of google.subject */
 #define PLAIN "-_./:"	/* in a member, which is a URI that has no documented escapes */
@@ -81,7 +82,6 @@ static void add_provider(const struct rg_export *export, json_t *providers, stru
 {
 	const char *name = rg_facts_one(&subject->options, "provider");
 	const char *audience = rg_facts_one(&subject->options, "audience");
-	const char *key;
 	json_t *audiences;
 
 	if (!audience)
@@ -90,10 +90,9 @@ static void add_provider(const struct rg_export *export, json_t *providers, stru
 		rg_json_put(providers, name, new_provider(export));
 	audiences = json_object_get(json_object_get(json_object_get(providers, name), "oidc"),
 				    "allowedAudiences");
-	key = rg_pool_format(export->pool, "%s\n%s", name, audience);
-	if (!rg_map_get(listed, key))
+	if (rg_seen_add(export->pool, listed,
+			rg_pool_format(export->pool, "%s\n%s", name, audience)))
 		rg_json_append_text(audiences, audience);
-	rg_map_put(export->pool, listed, key, audiences);
 }
 
 json_t *rg_export_gcp_providers(const struct rg_export *export)

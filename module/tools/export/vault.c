@@ -4,6 +4,7 @@
 #include "loader/base/text.h"
 #include "module/rules/condition.h"
 #include "module/tools/export/export.h"
+#include "module/tools/seen.h"
 
 /* False if some binding does not test the claim: Vault would refuse its jobs for lacking it. */
 static bool merge_claim(struct rg_pool *pool, const struct rg_role_policy *policy,
@@ -21,7 +22,8 @@ static bool merge_claim(struct rg_pool *pool, const struct rg_role_policy *polic
 		if (!rg_condition_pins_job(clause->condition))
 			merged->condition = clause->condition;
 		for (size_t j = 0; j < clause->values.count; j++)
-			rg_export_add_once(pool, &seen, &merged->values, clause->values.at[j]);
+			if (rg_seen_add(pool, &seen, clause->values.at[j]))
+				rg_list_add(pool, &merged->values, clause->values.at[j]);
 	}
 	return true;
 }
@@ -89,7 +91,7 @@ static json_t *bound_claims(const struct rg_export *export, struct rg_role_polic
 /* What a role admits. */
 struct bounds {
 	const char *user_claim;
-	struct rg_list audiences;
+	struct rg_list audiences; /* perhaps with repeats */
 	const char *claims_type;
 	json_t *claims;
 };
@@ -99,12 +101,17 @@ static json_t *role_of(const struct rg_export *export, const struct rg_role_poli
 {
 	const struct rg_fact *token_policies = rg_facts_find(&policy->options, "policy");
 	json_t *role = rg_json_object(export->pool);
+	struct rg_map seen = { 0 };
+	json_t *audiences;
 
 	if (!token_policies)
 		token_policies = rg_facts_find(&policy->options, "role");
 	rg_json_put_text(role, "role_type", "jwt");
 	rg_json_put_text(role, "user_claim", bounds->user_claim);
-	rg_json_put_list(role, "bound_audiences", &bounds->audiences);
+	audiences = rg_json_put_array(role, "bound_audiences");
+	for (size_t i = 0; i < bounds->audiences.count; i++)
+		if (rg_seen_add(export->pool, &seen, bounds->audiences.at[i]))
+			rg_json_append_text(audiences, bounds->audiences.at[i]);
 	rg_json_put_text(role, "bound_claims_type", bounds->claims_type);
 	rg_json_put(role, "bound_claims", bounds->claims);
 	rg_json_put_list(role, "token_policies", &token_policies->values);
@@ -118,13 +125,10 @@ json_t *rg_export_vault(const struct rg_export *export, struct rg_role_policy *p
 	struct bounds bounds = { .user_claim = export->id_claim,
 				 .claims_type = "glob",
 				 .claims = bound_claims(export, policy) };
-	struct rg_map seen = { 0 };
 
-	rg_export_add_once(export->pool, &seen, &bounds.audiences,
-			   rg_facts_one(&policy->options, "audience"));
+	rg_list_add(export->pool, &bounds.audiences, rg_facts_one(&policy->options, "audience"));
 	for (size_t i = 0; i < policy->count; i++)
-		rg_export_add_once(export->pool, &seen, &bounds.audiences,
-				   policy->bindings[i].audience);
+		rg_list_add(export->pool, &bounds.audiences, policy->bindings[i].audience);
 	return role_of(export, policy, &bounds);
 }
 
@@ -135,14 +139,13 @@ json_t *rg_export_vault_brokered(const struct rg_export *export, struct rg_role_
 	struct bounds bounds = { .user_claim = "sub",
 				 .claims_type = "string",
 				 .claims = rg_json_object(export->pool) };
-	struct rg_map seen = { 0 };
 	json_t *subjects;
 
 	rg_json_put_text(bounds.claims, "iss", export->broker_issuer);
 	subjects = rg_json_put_array(bounds.claims, "sub");
 	for (size_t i = 0; i < policy->subject_count; i++) {
-		rg_export_add_once(export->pool, &seen, &bounds.audiences,
-				   rg_facts_one(&policy->subjects[i].options, "audience"));
+		rg_list_add(export->pool, &bounds.audiences,
+			    rg_facts_one(&policy->subjects[i].options, "audience"));
 		rg_json_append_text(subjects, policy->subjects[i].text);
 	}
 	if (neighbour)

@@ -6,6 +6,7 @@
 #include "loader/base/url.h"
 #include "module/platform/output.h"
 #include "module/tools/init/api.h"
+#include "module/tools/seen.h"
 
 #define MAX_PAGES 500 /* GitLab numbers no more than these 50,000 projects */
 #define MAX_NAME 1024
@@ -176,10 +177,9 @@ struct additions {
 static void add_line(struct additions *additions, struct rg_map *added, const char *keyword,
 		     const char *name, const char *id)
 {
-	if (!rg_map_get(added, name))
+	if (rg_seen_add(additions->pool, added, name))
 		rg_list_add(additions->pool, &additions->lines,
 			    rg_pool_format(additions->pool, "%-12s%s  id %s\n", keyword, name, id));
-	rg_map_put(additions->pool, added, name, additions);
 }
 
 static rg_error add_owner(struct additions *additions, const char *name, const char *id)

@@ -5,6 +5,7 @@
 #include "loader/base/file.h"
 #include "loader/base/text.h"
 #include "module/broker/sandbox.h"
+#include "module/tools/seen.h"
 #include "module/tools/warnings/warnings.h"
 
 /* With a last "/", and without links as far as it exists: `check` may run on another machine. */
@@ -96,9 +97,8 @@ static void check_line(struct rg_warner *warner, const struct rg_broker_settings
 	for (size_t i = 0; i < line->secret_files.count; i++) {
 		const struct rg_pair file = line->secret_files.at[i];
 
-		if (!rg_map_get(&seen, file.value))
+		if (rg_seen_add(warner->pool, &seen, file.value))
 			check_file(warner, settings, line, file);
-		rg_map_put(warner->pool, &seen, file.value, warner);
 	}
 }
 

@@ -5,7 +5,7 @@
 #include "module/decide/surgery.h"
 #include "module/platform/platform.h"
 #include "module/rules/condition.h"
-#include "module/rules/rules.h"
+#include "module/tools/seen.h"
 #include "module/tools/warnings/warnings.h"
 
 #define MAX_PAIRED 1000 /* rules of one target; each apply rule is held against all the others */
@@ -220,12 +220,11 @@ static void note_brokered_roles(struct rg_pool *pool, struct rg_map *brokered,
 				const struct rg_target *target, const struct rg_roles *roles)
 {
 	for (size_t i = 0; i < roles->count; i++) {
-		const char *key = role_key(pool, &roles->at[i]);
-		struct brokered_role *use = rg_pool_alloc(pool, 1, sizeof(*use));
+		struct brokered_role *use =
+			rg_seen_entry(pool, brokered, role_key(pool, &roles->at[i]), sizeof(*use));
 
-		*use = (struct brokered_role){ .target = target, .role = &roles->at[i] };
-		if (!rg_map_get(brokered, key))
-			rg_map_put(pool, brokered, key, use);
+		if (!use->target)
+			*use = (struct brokered_role){ .target = target, .role = &roles->at[i] };
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/rules/condition.h"
+#include "module/tools/seen.h"
 
 #define MAX_COMPARED 100 /* earlier warnings of one line */
 
@@ -43,14 +44,11 @@ RG_PRINTF(4, 0)
 static void warn(struct rg_warner *warner, const char *topic, struct rg_location location,
 		 const char *format, va_list arguments)
 {
-	if (location.values) {
-		const char *key = rg_pool_format(warner->pool, "%s:%u %s %s", location.file,
-						 location.line, topic, format);
-
-		if (rg_map_get(&warner->given, key))
-			return;
-		rg_map_put(warner->pool, &warner->given, key, warner);
-	}
+	if (location.values &&
+	    !rg_seen_add(warner->pool, &warner->given,
+			 rg_pool_format(warner->pool, "%s:%u %s %s", location.file, location.line,
+					topic, format)))
+		return;
 	rg_report_add(warner->report, RG_WARNING, location, "", "%s",
 		      rg_pool_vformat(warner->pool, format, arguments));
 }
