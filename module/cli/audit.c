@@ -1,7 +1,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sysexits.h>
@@ -16,7 +15,6 @@
 #include "module/broker/settings.h"
 #include "module/cli/cli.h"
 #include "module/decide/outcome.h"
-#include "module/platform/output.h"
 #include "module/tools/audit/audit.h"
 #include "module/tools/issuer.h"
 
@@ -146,12 +144,6 @@ static rg_error read_question(struct rg_pool *pool, const struct question *asked
 	return problem;
 }
 
-static int fail(rg_error problem, int status)
-{
-	rg_output_message("%s", rg_error_text(problem));
-	return status;
-}
-
 static bool has_input(void)
 {
 	struct stat status;
@@ -176,23 +168,24 @@ static int find_log(struct rg_cli *cli, struct question *asked, struct rg_config
 	if (asked->paths.count == 0 && has_input()) {
 		rg_list_add(cli->pool, &asked->paths, "-");
 		if (!input_comes())
-			return fail(rg_error_of("standard input is empty; to read the stack's log, "
-						"add </dev/null, or name its files"),
-				    EX_USAGE);
+			return rg_cli_fail(
+				rg_error_of("standard input is empty; to read the stack's log, "
+					    "add </dev/null, or name its files"),
+				EX_USAGE);
 	}
 	if ((asked->unused || asked->paths.count == 0) &&
 	    !rg_config_load(config, cli->pool, cli->config, RG_NEVER)) {
 		fputs(rg_outcome_diagnostics(cli->pool, &config->report), stderr);
-		return fail(rg_error_of(asked->unused
-						? "--unused needs the rules; give --config "
-						  "their folder"
-						: "the stack cannot say where the log is; name "
-						  "its files"),
-			    EX_CONFIG);
+		return rg_cli_fail(
+			rg_error_of(asked->unused ? "--unused needs the rules; give --config "
+						    "their folder"
+						  : "the stack cannot say where the log is; name "
+						    "its files"),
+			EX_CONFIG);
 	}
 	if (asked->paths.count == 0)
 		problem = rg_audit_find_log(cli->pool, config, &asked->paths);
-	return problem ? fail(problem, EX_USAGE) : EX_OK;
+	return problem ? rg_cli_fail(problem, EX_USAGE) : EX_OK;
 }
 
 /* As the `broker` file has it, or NULL. */
@@ -216,7 +209,7 @@ static int verify(struct rg_cli *cli, const struct question *asked, const char *
 				       : rg_issuer_fetch_keys(cli->pool, &keys, &cli->variables);
 
 	if (problem)
-		return fail(problem, asked->keys ? EX_USAGE : EX_TEMPFAIL);
+		return rg_cli_fail(problem, asked->keys ? EX_USAGE : EX_TEMPFAIL);
 	return rg_audit_verify(cli->pool, &asked->paths, &keys, since) ? EX_OK : NOT_INTACT;
 }
 
@@ -239,7 +232,7 @@ static int answer(const struct question *asked, struct rg_scan *scan,
 		rg_audit_list(scan);
 	fflush(stdout);
 	if ((problem = rg_reader_finish(scan->reader)))
-		return fail(problem, EX_USAGE);
+		return rg_cli_fail(problem, EX_USAGE);
 	if (!asked->json)
 		rg_scan_summarise(scan);
 	return EX_OK;

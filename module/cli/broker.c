@@ -5,7 +5,6 @@
 #include "module/broker/server.h"
 #include "module/cli/cli.h"
 #include "module/decide/outcome.h"
-#include "module/platform/output.h"
 
 int rg_command_broker(struct rg_cli *cli)
 {
@@ -31,8 +30,8 @@ int rg_command_broker(struct rg_cli *cli)
 		  : id	  ? rg_keys_use(cli->pool, settings.state, id)
 			  : rg_server_run(cli->pool, &server, &config, &settings);
 	if (problem)
-		rg_output_message("%s", rg_error_text(problem));
-	else if (new_key)
+		return rg_cli_fail(problem, EX_CONFIG);
+	if (new_key)
 		puts(id);
-	return problem ? EX_CONFIG : EX_OK;
+	return EX_OK;
 }

@@ -57,10 +57,8 @@ int rg_command_refresh(struct rg_cli *cli)
 
 	if (!rg_cli_parse(cli, NULL, NULL))
 		return EX_USAGE;
-	if (!rg_config_load(&config, cli->pool, cli->config, RG_NEVER)) {
-		fputs(rg_outcome_bad_config(cli->pool, &config), stderr);
+	if (!rg_cli_load(cli, &config))
 		return EX_CONFIG;
-	}
 	verdict = rg_dispatch_refresh(&dispatch);
 	fputs(rg_outcome_diagnostics(cli->pool, &report), stderr);
 	return verdict == RG_PASS ? EX_OK : EX_TEMPFAIL;

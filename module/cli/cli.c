@@ -6,8 +6,10 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "loader/base/clock.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
+#include "module/decide/outcome.h"
 #include "module/platform/output.h"
 #include "module/tools/issuer.h"
 
@@ -21,6 +23,20 @@ int rg_cli_misuse(const struct rg_cli *cli, const char *format, ...)
 	fprintf(stderr, "usage: runnergate [--config DIR] %s%s%s\n", cli->command,
 		*cli->usage ? " " : "", cli->usage);
 	return EX_USAGE;
+}
+
+int rg_cli_fail(rg_error problem, int status)
+{
+	rg_output_message("%s", rg_error_text(problem));
+	return status;
+}
+
+bool rg_cli_load(const struct rg_cli *cli, struct rg_config *config)
+{
+	if (rg_config_load(config, cli->pool, cli->config, RG_NEVER))
+		return true;
+	fputs(rg_outcome_bad_config(cli->pool, config), stderr);
+	return false;
 }
 
 bool rg_cli_take_value(struct rg_cli *cli, const char *name, const char **value)

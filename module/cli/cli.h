@@ -31,6 +31,13 @@ RG_MUST_USE bool rg_cli_take_value(struct rg_cli *cli, const char *name, const c
 /* Prints the problem and the command's usage. Returns the exit status for that. */
 int rg_cli_misuse(const struct rg_cli *cli, const char *format, ...) RG_PRINTF(2, 3);
 
+/* Prints the problem, and returns the status. */
+int rg_cli_fail(rg_error problem, int status);
+
+struct rg_config;
+/* Says what is wrong, if anything is. */
+RG_MUST_USE bool rg_cli_load(const struct rg_cli *cli, struct rg_config *config);
+
 /*
  * Moves the environment into `variables`. No library then obeys the job, and no child finds its
  * tokens in our /proc entry.

@@ -1,7 +1,6 @@
 /* `decide`: one question about this job, and its answer as text or JSON. */
 #include "module/cli/decide.h"
 
-#include <stdio.h>
 #include <sysexits.h>
 
 #include "loader/base/clock.h"
@@ -25,10 +24,9 @@ bool rg_cli_load_to_decide(const struct rg_cli *cli, struct rg_config *config,
 {
 	struct rg_decision decision;
 
-	if (rg_config_load(config, cli->pool, cli->config, RG_NEVER))
+	if (rg_cli_load(cli, config))
 		return true;
 	decision = rg_decision_unconfigured(config, action);
-	fputs(rg_outcome_bad_config(cli->pool, config), stderr);
 	if (json)
 		rg_outcome_print(cli->pool, &decision, true);
 	return false;

@@ -88,10 +88,8 @@ int rg_command_diff(struct rg_cli *cli)
 	if (!load(cli, &diff.old, folders.at[0]) || !load(cli, &diff.new, folders.at[1]))
 		return FAILED;
 	problem = compare(&diff, log);
-	if (problem) {
-		rg_output_message("%s", rg_error_text(problem));
-		return FAILED;
-	}
+	if (problem)
+		return rg_cli_fail(problem, FAILED);
 	if (fputs(format->render(&diff), stdout) < 0 || fflush(stdout) != 0)
 		return FAILED;
 	return diff.changes.count > 0 ? DIFFERENT : SAME;

@@ -2,7 +2,6 @@
 
 #include "loader/base/keyword.h"
 #include "module/cli/cli.h"
-#include "module/platform/output.h"
 #include "module/tools/drift/drift.h"
 
 /* As `plan -detailed-exitcode`. */
@@ -47,10 +46,8 @@ int rg_command_drift(struct rg_cli *cli)
 		problem = rg_seal_read(cli->pool, &since, since_path);
 	if (!problem)
 		problem = rg_triage_run(cli->pool, &triage, &saved, &since);
-	if (problem) {
-		rg_output_message("%s", rg_error_text(problem));
-		return FAILED;
-	}
+	if (problem)
+		return rg_cli_fail(problem, FAILED);
 	if (fputs(format->render(cli->pool, &triage), stdout) < 0 || fflush(stdout) != 0)
 		return FAILED;
 	return triage.count > 0 ? CHANGES : NO_CHANGES;

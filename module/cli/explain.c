@@ -46,7 +46,7 @@ struct query {
 	struct rg_request request;
 };
 
-/* A way to describe the job. The last two steps may be NULL. */
+/* A way to describe the job. The last step may be NULL. */
 struct source {
 	const char *flag;
 	unsigned keys; /* a bit for each rg_case_key whose flag goes with it */
@@ -398,7 +398,7 @@ static bool parse(struct query *query)
 static rg_error complete_request(struct query *query, const struct source *source)
 {
 	struct rg_request *request = &query->request;
-	rg_error problem = source->describe ? source->describe(query) : RG_OK;
+	rg_error problem = source->describe(query);
 
 	/* Whatever the source, the job is given no credentials, and is not audited. */
 	request->hypothetical = true;

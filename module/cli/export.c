@@ -1,7 +1,6 @@
 #include <stdio.h>
 #include <sysexits.h>
 
-#include "loader/base/clock.h"
 #include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "module/broker/keys.h"
@@ -245,8 +244,8 @@ static int print(const struct rg_cli *cli, const struct rg_config *config,
 	}
 	if (!document)
 		return report_no_role(cli, selection);
-	return fputs(rg_output_json_indented(cli->pool, document), stdout) < 0 ? EX_TEMPFAIL
-									       : EX_OK;
+	fputs(rg_output_json_indented(cli->pool, document), stdout);
+	return EX_OK;
 }
 
 /* Needs neither the stack nor the rules. NULL after an error. */
@@ -277,10 +276,8 @@ static int write_issuer(const struct rg_cli *cli, const char *folder)
 	if (!keys)
 		return EX_CONFIG;
 	problem = rg_export_issuer(cli->pool, settings.issuer, keys, folder);
-	if (problem) {
-		rg_output_message("%s", rg_error_text(problem));
-		return EX_TEMPFAIL;
-	}
+	if (problem)
+		return rg_cli_fail(problem, EX_TEMPFAIL);
 	printf("runnergate: wrote the broker's public keys; publish %s at %s\n",
 	       rg_output_escape(cli->pool, folder), rg_output_escape(cli->pool, settings.issuer));
 	return EX_OK;
@@ -312,10 +309,8 @@ int rg_command_export(struct rg_cli *cli)
 		return rg_cli_misuse(cli,
 				     "name the cloud: aws or vault, or with a broker also gcp, "
 				     "azure or issuer");
-	if (!rg_config_load(&config, cli->pool, cli->config, RG_NEVER)) {
-		fputs(rg_outcome_bad_config(cli->pool, &config), stderr);
+	if (!rg_cli_load(cli, &config))
 		return EX_CONFIG;
-	}
 	if (selection.target && !rg_rules_target_named(&config.rules, selection.target))
 		return rg_cli_misuse(
 			cli, "%s", rg_rules_no_target(cli->pool, &config.rules, selection.target));

@@ -102,10 +102,8 @@ int rg_command_plugins(struct rg_cli *cli)
 		return EX_USAGE;
 	/* Without a configuration folder, the caller stands in for its owner. */
 	problem = rg_config_find_install(&listing.install, cli->pool, cli->config);
-	if (!listing.install.home) {
-		rg_output_message("%s", rg_error_text(problem));
-		return EX_CONFIG;
-	}
+	if (!listing.install.home)
+		return rg_cli_fail(problem, EX_CONFIG);
 	if (!name)
 		return print_all(cli->pool, &listing);
 	problem = rg_line_name_plugin(cli->pool, &listing.line, name);

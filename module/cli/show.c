@@ -5,7 +5,6 @@
 #include "module/cli/cli.h"
 #include "module/plan/render.h"
 #include "module/plan/summary.h"
-#include "module/platform/output.h"
 #include "module/seal/request.h"
 
 static const struct format {
@@ -49,10 +48,8 @@ int rg_command_show(struct rg_cli *cli)
 			      : print(format->render_request(cli->pool, &request));
 	if (!problem)
 		problem = rg_saved_plan_peek(cli->pool, &saved);
-	if (problem) {
-		rg_output_message("%s", rg_error_text(problem));
-		return EX_USAGE;
-	}
+	if (problem)
+		return rg_cli_fail(problem, EX_USAGE);
 	if ((status = rg_cli_verify_seal(cli, issuer, &saved.seal)) != EX_OK)
 		return status;
 	view.provenance = json_object_get(saved.seal.body, "broker");

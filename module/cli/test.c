@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sysexits.h>
 
-#include "loader/base/clock.h"
 #include "loader/base/glob.h"
 #include "loader/base/text.h"
 #include "loader/load.h"
@@ -245,9 +244,7 @@ int rg_command_test(struct rg_cli *cli)
 			return rg_cli_misuse(cli, "%s", rg_error_text(problem));
 		rg_list_add(cli->pool, &paths, path);
 	}
-	if (!rg_config_load(&suite.config, cli->pool, cli->config, RG_NEVER))
-		fputs(rg_outcome_bad_config(cli->pool, &suite.config), stderr);
-	else if (load_cases(&suite, &paths))
+	if (rg_cli_load(cli, &suite.config) && load_cases(&suite, &paths))
 		return run_suite(&suite);
 	puts("Bail out! The configuration or the cases have errors.");
 	return EX_CONFIG;
