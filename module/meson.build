@@ -162,6 +162,7 @@ module_sources = files(
   'tools/doctor/runner.c',
   'tools/doctor/stack.c',
   'tools/doctor/sudo.c',
+  'tools/download.c',
   'tools/drift/report.c',
   'tools/drift/since.c',
   'tools/drift/triage.c',

@@ -13,16 +13,13 @@
 #include "loader/base/file.h"
 #include "loader/base/text.h"
 #include "loader/call.h"
-#include "loader/child.h"
-#include "loader/http/http.h"
 #include "module/decide/config.h"
+#include "module/tools/download.h"
 
 #define TIMEOUT 30
 #define MAX_KEY_SET RG_MIB
 #define MAX_TOKEN (16 * RG_KIB)
 #define MIN_RSA_BITS 2048
-#define FOUND 'f'
-#define FAILED 'p'
 
 /* The oidc plugin does it, as a stack of one line. */
 rg_verdict rg_issuer_verify_seal(const char *issuer, const struct rg_seal *seal,
@@ -132,43 +129,23 @@ rg_error rg_issuer_read_keys(struct rg_pool *pool, struct rg_issuer_keys *keys, 
 			 : rg_error_of(file.problem);
 }
 
-struct download {
-	struct rg_install install;
-	const struct rg_pairs *variables;
-	struct rg_http_request request;
-};
-
-static void download_in_child(void *context, struct rg_buf *outbox)
-{
-	const struct download *download = context;
-	const struct rg_http_response *response;
-
-	rg_call_clear_environment(download->variables);
-	response = rg_fetch(NULL, outbox->pool, &download->install, &download->request,
-			    rg_clock_deadline(TIMEOUT, RG_NEVER));
-	rg_child_post(outbox, response->problem ? FAILED : FOUND, "",
-		      response->problem ? response->problem : response->body);
-}
-
 rg_error rg_issuer_fetch_keys(struct rg_pool *pool, struct rg_issuer_keys *keys,
 			      const struct rg_pairs *variables)
 {
 	const char *url = rg_pool_format(pool, "%s/.well-known/jwks.json", keys->issuer);
-	struct download download = { .variables = variables,
-				     .request = { .url = url, .limit = MAX_KEY_SET } };
-	rg_error problem = rg_config_find_install(&download.install, pool, "/");
-	struct rg_reply reply;
+	const struct rg_http_request request = { .url = url, .limit = MAX_KEY_SET };
+	struct rg_install install;
+	rg_error problem = rg_config_find_install(&install, pool, "/");
+	struct rg_download got;
 
 	if (problem)
 		return problem;
-	download.install.owner = geteuid();
-	reply = rg_child_run(pool, download_in_child, &download,
-			     rg_clock_deadline(TIMEOUT + 1, RG_NEVER));
-	if (reply.fault || reply.messages[0].kind == FAILED)
+	install.owner = geteuid();
+	got = rg_download(pool, &install, variables, &request);
+	if (got.problem)
 		return rg_error_new(pool, "cannot get the broker's keys: %s; or give --keys a copy",
-				    reply.fault ? rg_error_text(reply.fault)
-						: reply.messages[0].value);
-	return add_keys(pool, keys, url, reply.messages[0].value);
+				    rg_error_text(got.problem));
+	return add_keys(pool, keys, url, got.body);
 }
 
 static json_t *decode(struct rg_pool *pool, const char *segment)

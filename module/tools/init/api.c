@@ -2,25 +2,12 @@
 
 #include <string.h>
 
-#include "loader/base/clock.h"
 #include "loader/base/glob.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
-#include "loader/base/value.h"
-#include "loader/call.h"
-#include "loader/child.h"
-#include "loader/http/http.h"
+#include "module/tools/download.h"
 
-#define TIMEOUT 30
 #define MAX_REPLY (8 * RG_MIB)
-#define FOUND 'f'
-#define FAILED 'p'
-
-struct lookup {
-	const struct rg_api *api;
-	struct rg_http_request request;
-	int64_t deadline;
-};
 
 static const char *default_url(const struct rg_init *init)
 {
@@ -63,47 +50,23 @@ struct rg_api rg_api_of(const struct rg_init *init, const struct rg_install *ins
 	return api;
 }
 
-static void ask_in_child(void *context, struct rg_buf *outbox)
-{
-	const struct lookup *lookup = context;
-	const struct rg_http_response *response;
-
-	rg_call_clear_environment(lookup->api->variables);
-	response = rg_fetch(NULL, outbox->pool, lookup->api->install, &lookup->request,
-			    lookup->deadline);
-	rg_child_post(outbox, response->problem ? FAILED : FOUND,
-		      rg_pool_format(outbox->pool, "%d", response->status),
-		      response->problem ? response->problem : response->body);
-}
-
 struct rg_api_reply rg_api_get(struct rg_pool *pool, const struct rg_api *api, const char *path)
 {
 	const char *headers[] = { "Accept: application/json", NULL, NULL };
-	struct lookup lookup = {
-		.api = api,
-		.request = { .url = rg_pool_format(pool, "%s%s", api->url, path),
-			     .headers = headers,
-			     .limit = MAX_REPLY },
-		.deadline = rg_clock_deadline(TIMEOUT, RG_NEVER),
+	const struct rg_http_request request = {
+		.url = rg_pool_format(pool, "%s%s", api->url, path),
+		.headers = headers,
+		.limit = MAX_REPLY,
 	};
-	struct rg_api_reply result = { 0 };
-	struct rg_reply reply;
-	const char *text;
+	struct rg_download got;
+	const json_t *body = NULL;
 
 	if (api->token)
 		headers[1] = rg_pool_format(pool, "Authorization: Bearer %s", api->token);
-	reply = rg_child_run(pool, ask_in_child, &lookup, rg_clock_deadline(TIMEOUT + 1, RG_NEVER));
-	if (reply.fault) {
-		result.problem = rg_error_new(pool, "the request %s", rg_error_text(reply.fault));
-		return result;
-	}
-	text = reply.messages[0].value;
-	if (!rg_value_number(reply.messages[0].name, &result.status) ||
-	    reply.messages[0].kind == FAILED)
-		result.problem = rg_error_of(text);
-	else if (!rg_json_is_too_large(text, strlen(text)))
-		result.body = rg_json_adopt(pool, json_loads(text, JSON_ALLOW_NUL, NULL));
-	return result;
+	got = rg_download(pool, api->install, api->variables, &request);
+	if (got.body && !rg_json_is_too_large(got.body, strlen(got.body)))
+		body = rg_json_adopt(pool, json_loads(got.body, JSON_ALLOW_NUL, NULL));
+	return (struct rg_api_reply){ got.problem, body, got.status };
 }
 
 const char *rg_api_id(struct rg_pool *pool, const json_t *object)
