@@ -13,7 +13,6 @@
 #include "module/cli/decide.h"
 #include "module/decide/outcome.h"
 #include "module/platform/output.h"
-#include "module/rules/match.h"
 #include "module/tools/cases/cases.h"
 #include "module/tools/replay.h"
 #include "module/tools/simulate.h"
@@ -270,7 +269,7 @@ static void quote_record(const struct query *query, struct rg_decision *decision
 		warn(decision, RG_NOWHERE,
 		     rg_pool_format(query->pool, "the recorded decision was %s",
 				    query->replay.result));
-	if (!differs && query->replay.doubt == RG_NO_DOUBT)
+	if (!differs && !query->replay.doubt)
 		return;
 	for (size_t i = 0; i < reasons.count && i < MAX_QUOTED_REASONS; i++)
 		warn(decision, RG_NOWHERE,
@@ -284,11 +283,10 @@ static void compare_record(struct query *query, struct rg_decision *decision)
 
 	replay->request.time = query->request.time;
 	screened = rg_replay_screen(query->pool, &query->config, replay, NULL, NULL);
-	/* If the rules allow the job at best, and a plugin refuses it, the doubt does not matter.
-	 */
-	if (replay->doubt != RG_NO_DOUBT && (decision->verdict == RG_PASS || !screened.rule)) {
+	/* If a plugin refuses a job that the rules allow at best, the doubt does not matter. */
+	if (replay->doubt && (decision->verdict == RG_PASS || !screened.rule)) {
 		decision->verdict = RG_ERROR;
-		rg_report_refuse(&decision->report, "record", "%s", replay->why);
+		rg_report_refuse(&decision->report, "record", "%s", replay->doubt);
 	}
 	quote_record(query, decision);
 }
@@ -414,19 +412,13 @@ static rg_error complete_request(struct query *query, const struct source *sourc
 				rg_pairs_get(&query->cli->variables, "PATH"));
 }
 
-/* Only the wrapper spares such a repository, and a `deny` binds there too. */
+/* Only the wrapper spares such a repository. */
 static void note_report_only(const struct query *query, struct rg_decision *decision)
 {
 	const unsigned elsewhere = 1U << RG_START | 1U << RG_RUN_PLAN | 1U << RG_RUN_APPLY;
-	const struct rg_question question = { .rules = &query->config.rules,
-					      .facts = &decision->facts,
-					      .action = decision->action,
-					      .target = decision->target };
-	struct rg_report discarded = { .pool = query->pool };
 
 	if (!(elsewhere & 1U << decision->action) &&
-	    rg_job_is_report_only(question.rules, question.facts) &&
-	    !rg_rules_deny(&question, &discarded))
+	    rg_simulate_is_spared(&query->config.rules, decision))
 		warn(decision, RG_NOWHERE,
 		     "the repository is report-only, so the wrapper does not enforce this "
 		     "decision: it issues no role, and runs Terraform as the job asked");

@@ -1,7 +1,5 @@
 #include "module/tools/replay.h"
 
-#include <string.h>
-
 #include <runnergate/facts.h>
 
 #include "loader/base/clock.h"
@@ -170,12 +168,10 @@ static struct rg_decision screen(struct rg_pool *pool, const struct rg_config *c
 	return decision;
 }
 
-static void doubt(struct rg_replay *replay, enum rg_doubt kind, const char *why)
+static void doubt(struct rg_replay *replay, const char *why)
 {
-	if (replay->doubt != RG_NO_DOUBT)
-		return;
-	replay->doubt = kind;
-	replay->why = why;
+	if (!replay->doubt)
+		replay->doubt = why;
 }
 
 static size_t count_fitting(struct rg_pool *pool, const struct rg_rules *rules,
@@ -200,10 +196,10 @@ static void doubt_target(struct rg_pool *pool, const struct rg_rules *rules,
 	if (request->conclusions.place && !request->evidence.target &&
 	    (target ? decision->rule && target->backend.type
 		    : count_fitting(pool, rules, request) > 0))
-		doubt(replay, RG_DOUBT_BACKEND,
+		doubt(replay,
 		      "the target depends on the folder's backend, which a record does not hold");
 	else if (!name && !request->conclusions.place)
-		doubt(replay, RG_DOUBT_TARGET,
+		doubt(replay,
 		      "the job asked for a target that the rules lacked, and its name is not "
 		      "recorded");
 }
@@ -239,13 +235,15 @@ static struct rg_facts guess_claims(struct rg_pool *pool, const struct rg_rules 
 
 static void doubt_claims(struct rg_pool *pool, struct rg_replay *replay, const struct rg_rule *rule)
 {
-	for (size_t i = 0; i < rule->count; i++)
-		if (is_unknown(replay, &rule->conditions[i]))
-			doubt(replay, RG_DOUBT_CLAIM,
-			      rg_pool_format(pool,
-					     "%s tests the %s, which the record does not hold",
-					     rg_location_text(pool, rule->conditions[i].location),
-					     rule->conditions[i].label));
+	for (size_t i = 0; i < rule->count && !replay->doubt; i++) {
+		if (!is_unknown(replay, &rule->conditions[i]))
+			continue;
+		replay->lacks_claim = true;
+		replay->doubt =
+			rg_pool_format(pool, "%s tests the %s, which the record does not hold",
+				       rg_location_text(pool, rule->conditions[i].location),
+				       rule->conditions[i].label);
+	}
 }
 
 struct rg_decision rg_replay_screen(struct rg_pool *pool, const struct rg_config *config,
@@ -261,13 +259,12 @@ struct rg_decision rg_replay_screen(struct rg_pool *pool, const struct rg_config
 	const struct rg_rule *rule;
 
 	if (!rg_facts_one(hopeful.conclusions.job, RG_FACT_JOB_REPOSITORY))
-		doubt(replay, RG_DOUBT_JOB,
+		doubt(replay,
 		      "the job was refused before it was identified, so nothing of it is recorded");
 	if (unread)
-		doubt(replay, RG_DOUBT_JOB,
-		      "the wrapper could not read the call, so it has no action");
+		doubt(replay, "the wrapper could not read the call, so it has no action");
 	doubt_target(pool, &config->rules, replay, &decision);
-	if (located && used && decision.rule && replay->doubt == RG_NO_DOUBT)
+	if (located && used && decision.rule && !replay->doubt)
 		decision = screen(pool, config, hopeful, used);
 	if (decision.rule && !perhaps)
 		return decision;

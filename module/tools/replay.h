@@ -4,16 +4,6 @@
 
 #include "module/decide/decision.h"
 
-/* Why a record cannot tell what the rules make of its job. */
-enum rg_doubt {
-	RG_NO_DOUBT,
-	RG_DOUBT_JOB, /* it was not identified, as when its token failed, or its call was not read
-		       */
-	RG_DOUBT_TARGET,  /* it named a target that the rules lacked, so the name is not recorded */
-	RG_DOUBT_BACKEND, /* its folder has a target now, if the backend is the right one */
-	RG_DOUBT_CLAIM,	  /* a rule allows it, if a claim that was not recorded is right */
-};
-
 struct rg_replay {
 	struct rg_request request; /* hypothetical, and at the record's time */
 	const json_t *record;
@@ -21,8 +11,8 @@ struct rg_replay {
 	bool same_config;   /* the record has this configuration's hash */
 
 	/* rg_replay_screen sets these. */
-	enum rg_doubt doubt;
-	const char *why; /* the same in words, not yet escaped; NULL without a doubt */
+	const char *doubt; /* why the record cannot tell, not yet escaped; or NULL */
+	bool lacks_claim;  /* the doubt is that a rule allows it, if an unrecorded claim is right */
 };
 
 /*

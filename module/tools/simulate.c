@@ -8,6 +8,7 @@
 #include "loader/base/file.h"
 #include "loader/base/program.h"
 #include "loader/base/text.h"
+#include "module/rules/match.h"
 #include "module/terraform/folder.h"
 #include "module/tools/audit/lines.h"
 
@@ -59,6 +60,18 @@ rg_error rg_simulate_plan(struct rg_pool *pool, struct rg_request *request, cons
 		return problem ? problem : rg_error_of("the current folder is gone");
 	saved->program = rg_program_find(pool, rg_products[saved->plan.product], search);
 	return rg_saved_plan_hold(pool, saved);
+}
+
+bool rg_simulate_is_spared(const struct rg_rules *rules, const struct rg_decision *decision)
+{
+	const struct rg_question question = { .rules = rules,
+					      .facts = &decision->facts,
+					      .action = decision->action,
+					      .target = decision->target };
+	struct rg_report discarded = { .pool = decision->report.pool };
+
+	return rg_job_is_report_only(rules, question.facts) &&
+	       !rg_rules_deny(&question, &discarded);
 }
 
 rg_error rg_simulate_read_claims(struct rg_pool *pool, const char *path, json_t **claims)

@@ -12,6 +12,10 @@ void rg_simulate_claims(struct rg_pool *pool, const struct rg_platform *platform
 RG_MUST_USE rg_error rg_simulate_plan(struct rg_pool *pool, struct rg_request *request,
 				      const char *path, const char *search);
 
+/* Whether the wrapper would only report it: the repository is report-only, and no `deny` binds. */
+RG_MUST_USE bool rg_simulate_is_spared(const struct rg_rules *rules,
+				       const struct rg_decision *decision);
+
 /* Files that the user names. */
 RG_MUST_USE rg_error rg_simulate_read_claims(struct rg_pool *pool, const char *path,
 					     json_t **claims);

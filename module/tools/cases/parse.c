@@ -1,6 +1,5 @@
 /* `case NAME { KEY VALUE... }`. */
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "loader/base/clock.h"

@@ -7,11 +7,11 @@
 
 #include "loader/base/crypto.h"
 #include "loader/base/text.h"
-#include "module/rules/match.h"
 #include "module/terraform/product.h"
 #include "module/tools/audit/reader.h"
 #include "module/tools/diff/diff.h"
 #include "module/tools/replay.h"
+#include "module/tools/simulate.h"
 
 #define MAX_REMEMBERED 100000 /* kinds of job; a further one is decided each time that it comes */
 #define MAX_GROUPS 100000
@@ -33,18 +33,12 @@ struct outcome {
 /* Only the wrapper is report-only. */
 static bool is_waved_through(const struct rg_config *config, const struct outcome *outcome)
 {
-	const struct rg_question question = { .rules = &config->rules,
-					      .facts = &outcome->decision.facts,
-					      .action = outcome->decision.action,
-					      .target = outcome->decision.target };
-	struct rg_report discarded = { .pool = outcome->decision.facts.pool };
 	const char *command = outcome->replay.request.evidence.command;
 	bool wrapped = false;
 
 	for (enum rg_product product = 0; product < RG_PRODUCTS; product++)
 		wrapped = wrapped || rg_text_after(command, rg_products[product]);
-	return wrapped && rg_job_is_report_only(&config->rules, question.facts) &&
-	       !rg_rules_deny(&question, &discarded);
+	return wrapped && rg_simulate_is_spared(&config->rules, &outcome->decision);
 }
 
 static rg_error replay(struct rg_pool *pool, const struct rg_diff *diff,
@@ -108,8 +102,7 @@ static struct rg_past *judge(struct replayer *replayer, struct rg_pool *pool, co
 		rg_reader_skip(replayer->reader, problem);
 		return NULL;
 	}
-	if (rg_text_is(old.result, new.result) &&
-	    (old.replay.doubt == RG_DOUBT_CLAIM) == (new.replay.doubt == RG_DOUBT_CLAIM))
+	if (rg_text_is(old.result, new.result) && old.replay.lacks_claim == new.replay.lacks_claim)
 		return &replayer->unchanged;
 	job = new.replay.request.conclusions.job;
 	target = new.decision.target ? new.decision.target : old.decision.target;
@@ -117,7 +110,7 @@ static struct rg_past *judge(struct replayer *replayer, struct rg_pool *pool, co
 			  (struct rg_past){
 				  .before = old.result,
 				  .after = new.result,
-				  .doubt = new.replay.why ? new.replay.why : old.replay.why,
+				  .doubt = new.replay.doubt ? new.replay.doubt : old.replay.doubt,
 				  .repository = rg_facts_one(job, RG_FACT_JOB_REPOSITORY),
 				  .event = rg_facts_one(job, RG_FACT_JOB_EVENT),
 				  .branch = rg_facts_one(job, RG_FACT_JOB_BRANCH),

@@ -333,7 +333,7 @@ static bool admits_fork(const struct rg_platform *platform, const struct rg_rule
 	const bool forks = rg_rule_admits(rule, RG_CONDITION_ORIGIN, "fork");
 	const bool unknown = rg_rule_admits(rule, RG_CONDITION_ORIGIN, "unknown");
 
-	if (!(rule->actions & 1U << RG_START) || (rule->until && rule->until <= time(NULL)))
+	if (!(rule->actions & 1U << RG_START) || rg_rule_has_ended(rule, time(NULL)))
 		return false;
 	for (const struct rg_event *event = platform->events; event->name; event++)
 		if (((forks && (event->traits & RG_EVENT_MAY_BE_FORK)) ||

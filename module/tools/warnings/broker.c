@@ -6,8 +6,6 @@
 #include "module/platform/platform.h"
 #include "module/tools/warnings/warnings.h"
 
-#define BROKER_FILE RG_WHOLE_FILE(RG_BROKER_FILE)
-
 static void check_unused_keys(struct rg_warner *warner, const struct rg_target *target)
 {
 	if (target->inputs.count > 0)
