@@ -408,8 +408,7 @@ static rg_error complete_request(struct query *query, const struct source *sourc
 		request->time = &query->time;
 	if (problem || !query->plan_path)
 		return problem;
-	return rg_simulate_plan(query->pool, request, query->plan_path,
-				rg_pairs_get(&query->cli->variables, "PATH"));
+	return rg_simulate_plan(query->pool, request, query->plan_path, &query->cli->variables);
 }
 
 /* Only the wrapper spares such a repository. */

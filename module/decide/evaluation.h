@@ -26,5 +26,7 @@ void rg_evaluation_audit(struct rg_evaluation *evaluation);
 /* One line of JSON without the newline, from the facts of the audit phase. */
 RG_MUST_USE const char *rg_evaluation_format_record(const struct rg_evaluation *evaluation);
 RG_MUST_USE struct rg_file rg_values_show(struct rg_call *call, struct rg_pool *pool);
+/* The variables that it gives to Terraform, ending with NULL. */
+extern const char *const rg_values_variables[];
 
 #endif

@@ -9,11 +9,14 @@
 
 #define MAX_PLAN_JSON (1024 * RG_MIB)
 
+const char *const rg_values_variables[] = {
+	"PATH", "HOME", "TMPDIR", "TF_DATA_DIR", "TF_CLI_CONFIG_FILE", NULL
+};
+
 /* This starts the providers, so it gets what finds them and no credentials. */
 static struct rg_program_result show(struct rg_call *call, struct rg_pool *pool)
 {
-	static const char *const kept[] = { "PATH", "HOME", "TMPDIR", "TF_DATA_DIR",
-					    "TF_CLI_CONFIG_FILE" };
+	const char *const *kept = rg_values_variables;
 	const char *const argv[] = { call->fact(call, RG_FACT_PLAN_PROGRAM, 0), "show", "-json",
 				     call->fact(call, RG_FACT_PLAN_FILE, 0), NULL };
 	struct rg_program program = { .argv = argv,
@@ -23,7 +26,7 @@ static struct rg_program_result show(struct rg_call *call, struct rg_pool *pool)
 	struct rg_list environment = { 0 };
 
 	rg_list_add(pool, &environment, "CHECKPOINT_DISABLE=1");
-	for (size_t i = 0; i < RG_COUNT(kept); i++)
+	for (size_t i = 0; kept[i]; i++)
 		if (call->variable(call, kept[i]))
 			rg_list_add(pool, &environment,
 				    rg_pool_format(pool, "%s=%s", kept[i],

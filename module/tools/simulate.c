@@ -8,6 +8,7 @@
 #include "loader/base/file.h"
 #include "loader/base/program.h"
 #include "loader/base/text.h"
+#include "module/decide/evaluation.h"
 #include "module/rules/match.h"
 #include "module/terraform/folder.h"
 #include "module/tools/audit/lines.h"
@@ -41,9 +42,9 @@ void rg_simulate_claims(struct rg_pool *pool, const struct rg_platform *platform
 		claims_to_variables(facts, platform->claim_prefix, &request->evidence.variables);
 }
 
-/* A policy may need Terraform to read the plan, in the current folder. */
+/* A policy may need Terraform to read the plan, in the current folder and with its providers. */
 rg_error rg_simulate_plan(struct rg_pool *pool, struct rg_request *request, const char *path,
-			  const char *search)
+			  const struct rg_pairs *variables)
 {
 	struct rg_folder *folder = rg_pool_alloc(pool, 1, sizeof(*folder));
 	struct rg_saved_plan *saved = rg_pool_alloc(pool, 1, sizeof(*saved));
@@ -58,7 +59,12 @@ rg_error rg_simulate_plan(struct rg_pool *pool, struct rg_request *request, cons
 	folder->path = rg_file_resolve(pool, ".");
 	if (problem || !folder->path)
 		return problem ? problem : rg_error_of("the current folder is gone");
-	saved->program = rg_program_find(pool, rg_products[saved->plan.product], search);
+	saved->program = rg_program_find(pool, rg_products[saved->plan.product],
+					 rg_pairs_get(variables, "PATH"));
+	for (const char *const *name = rg_values_variables; *name; name++)
+		if (rg_pairs_get(variables, *name))
+			rg_pairs_add(pool, &request->evidence.variables, *name,
+				     rg_pairs_get(variables, *name));
 	return rg_saved_plan_hold(pool, saved);
 }
 

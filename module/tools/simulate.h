@@ -8,9 +8,9 @@
 /* Takes the claims as verified, or without a token shows them as a runner would. */
 void rg_simulate_claims(struct rg_pool *pool, const struct rg_platform *platform,
 			struct rg_request *request, json_t *claims, bool has_token);
-/* Has the plan reviewed. `search` is a PATH. */
+/* Has the plan reviewed. `variables` are this process's. */
 RG_MUST_USE rg_error rg_simulate_plan(struct rg_pool *pool, struct rg_request *request,
-				      const char *path, const char *search);
+				      const char *path, const struct rg_pairs *variables);
 
 /* Whether the wrapper would only report it: the repository is report-only, and no `deny` binds. */
 RG_MUST_USE bool rg_simulate_is_spared(const struct rg_rules *rules,

@@ -367,6 +367,20 @@ def test_values_reach_only_the_line_that_asks(gate, pipeline):
     check_values(gate.folder)
 
 
+@only_terraform
+def test_a_simulated_job_finds_the_providers_in_the_data_folder(gate, pipeline, providers):
+    env = {"TF_DATA_DIR": str(gate.folder / "data")}
+    pipeline.write({"main.tf": 'resource "local_file" "b" {\n filename = "b"\n content = ""\n}\n'})
+    pipeline.plan(env=env)
+    gate.stack(reviewers(gate, gate.folder)[0])
+    cases = gate.write("a.cases", CASE.replace("}", f'plan "{pipeline.cwd / PLAN}"\n}}'))
+    explain = ["explain", "--action", "plan", "--target", "prod", "--event", "push", "--plan", PLAN]
+    for command in (["test", cases], explain):
+        assert "`terraform show -json` failed" in gate.run(*command, cwd=pipeline.cwd).stdout
+        done = gate.run(*command, cwd=pipeline.cwd, env=env)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_values_on_a_broker(gate, broker, project):
     broker.stack(*reviewers(broker, give(broker.own, BROKER_USER)))
     project.commit({"main.tf": CODE})

@@ -39,7 +39,7 @@ rg_error rg_case_request(struct rg_pool *pool, const struct rg_case *test,
 	if (*plan != '/')
 		plan = rg_pool_format(pool, "%s/%s", rg_path_folder(pool, test->location.file),
 				      plan);
-	return rg_simulate_plan(pool, request, plan, rg_pairs_get(variables, "PATH"));
+	return rg_simulate_plan(pool, request, plan, variables);
 }
 
 bool rg_case_without_token(struct rg_pool *pool, const struct rg_case *test,
