@@ -1,8 +1,11 @@
 #include "module/tools/replay.h"
 
+#include <string.h>
+
 #include <runnergate/facts.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/crypto.h"
 #include "loader/base/text.h"
 #include "module/terraform/subcommands.h"
 
@@ -107,6 +110,9 @@ static void aim(struct rg_pool *pool, const struct rg_rules *rules, const char *
 {
 	const struct rg_target *target = name ? rg_rules_target_named(rules, name) : NULL;
 
+	/* Only a broker keeps a state's secrets from a job that may read it. */
+	if (target && !target->broker)
+		request->conclusions.prints_secrets = false;
 	request->conclusions.place = place;
 	if (place && !(target && fits(pool, request, *target)))
 		return;
@@ -148,6 +154,28 @@ rg_error rg_replay_read(struct rg_pool *pool, const struct rg_config *config, co
 	};
 	aim(pool, &config->rules, rg_json_string(record, "target"), place, &replay->request);
 	return RG_OK;
+}
+
+/* All that this file reads, without what differs from run to run and that no rule can test. */
+const char *rg_replay_kind(struct rg_pool *pool, const json_t *record)
+{
+	static const char *const members[] = { "version", "decision",  "command",	"action",
+					       "target",  "directory", "issuer",	"workspace",
+					       "claims",  "surgery",   "prints_secrets" };
+	static const char *const passing[] = { "run_id", "commit", "ref", "head_branch" };
+	json_t *recorded = json_object_get(record, "job");
+	json_t *job = recorded ? rg_json_adopt(pool, json_copy(recorded)) : rg_json_array(pool);
+	json_t *kind = rg_json_object(pool);
+	const char *text;
+
+	for (size_t i = 0; i < RG_COUNT(passing); i++)
+		json_object_del(job, passing[i]);
+	rg_json_put(kind, "job", job);
+	for (size_t i = 0; i < RG_COUNT(members); i++)
+		if (json_object_get(record, members[i]))
+			rg_json_put(kind, members[i], json_object_get(record, members[i]));
+	text = rg_json_canonical(pool, kind);
+	return rg_sha256(pool, text, strlen(text));
 }
 
 static struct rg_decision screen(struct rg_pool *pool, const struct rg_config *config,

@@ -22,6 +22,9 @@ struct rg_replay {
 RG_MUST_USE rg_error rg_replay_read(struct rg_pool *pool, const struct rg_config *config,
 				    const json_t *record, struct rg_replay *replay);
 
+/* The same for two records that any rules would treat alike, if they were decided at one time. */
+RG_MUST_USE const char *rg_replay_kind(struct rg_pool *pool, const json_t *record);
+
 /*
  * Decides by the rules alone, with no plugin and no child. With a doubt, the decision is a guess.
  *

@@ -504,6 +504,18 @@ def test_log_lists_the_jobs_that_would_end_otherwise(pair, gate):
     assert "0 would now end otherwise, and 1 more may." in pair.run("--log", packed).stdout
 
 
+def test_log_tells_a_call_that_prints_secrets_from_its_like(pair, gate):
+    gate.decide("read")
+    plain = json.loads(gate.log.read_text())
+    log = gate.folder / "broker.jsonl"
+    log.write_text(f"{json.dumps(plain)}\n{json.dumps({**plain, 'prints_secrets': True})}\n")
+    brokered = replaced(RULES, "    backend ", "    broker yes\n    backend ")
+    named = brokered + "allow read on prod {\n event push\n branch main\n}\n"
+    for rules in (named, RULES):
+        (past,) = pair.write({"rules": rules}, {"rules": brokered}).json("--log", log)["past"]
+        assert (past["count"], past["before"], past["after"]) == (1, "deny", "allow")
+
+
 def test_the_guide(pair):
     _, rule, printed = blocks("changing-rules.md", "Compare two versions")
     old = {name: (EXAMPLE / name).read_text() for name in ("stack", "rules")}

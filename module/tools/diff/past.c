@@ -5,7 +5,6 @@
 
 #include <runnergate/facts.h>
 
-#include "loader/base/crypto.h"
 #include "loader/base/text.h"
 #include "module/terraform/product.h"
 #include "module/tools/audit/reader.h"
@@ -119,28 +118,6 @@ static struct rg_past *judge(struct replayer *replayer, struct rg_pool *pool, co
 			  });
 }
 
-/* The record without what differs from run to run, and that no rule can test. */
-static const char *kind_of(struct rg_pool *pool, const json_t *record)
-{
-	static const char *const members[] = { "version", "decision",  "command", "action",
-					       "target",  "directory", "issuer",  "workspace",
-					       "claims",  "surgery" };
-	static const char *const passing[] = { "run_id", "commit", "ref", "head_branch" };
-	json_t *recorded = json_object_get(record, "job");
-	json_t *job = recorded ? rg_json_adopt(pool, json_copy(recorded)) : rg_json_array(pool);
-	json_t *kind = rg_json_object(pool);
-	const char *text;
-
-	for (size_t i = 0; i < RG_COUNT(passing); i++)
-		json_object_del(job, passing[i]);
-	rg_json_put(kind, "job", job);
-	for (size_t i = 0; i < RG_COUNT(members); i++)
-		if (json_object_get(record, members[i]))
-			rg_json_put(kind, members[i], json_object_get(record, members[i]));
-	text = rg_json_canonical(pool, kind);
-	return rg_sha256(pool, text, strlen(text));
-}
-
 static void take(struct replayer *replayer, struct rg_pool *pool, const struct rg_record *line)
 {
 	const char *stage = rg_record_text(line, RG_MEMBER_STAGE);
@@ -149,7 +126,7 @@ static void take(struct replayer *replayer, struct rg_pool *pool, const struct r
 	const json_t *record = !stage || rg_text_is(stage, "decision")
 				       ? rg_reader_json(replayer->reader, pool)
 				       : NULL;
-	const char *kind = record ? kind_of(pool, record) : NULL;
+	const char *kind = record ? rg_replay_kind(pool, record) : NULL;
 	struct rg_past *group = kind ? rg_map_get(&replayer->known, kind) : NULL;
 
 	if (kind && !group) {
