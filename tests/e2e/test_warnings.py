@@ -123,6 +123,30 @@ def test_direct_apply_skips_the_review(gate):
     assert "direct-apply on prod has no plan, so it skips the review at stack:5" in said
 
 
+@pytest.mark.parametrize(
+    "others, warned",
+    [
+        (["required changes"], True),
+        (["requisite changes on=plan allow=no-refresh"], True),
+        (["required changes target=prod protect=a.b"], True),
+        (["sufficient changes"], True),
+        (["sufficient changes", "sufficient changes allow=targeted"], False),
+        (["optional changes"], False),
+        (["required changes target=dev"], False),
+        (["required changes allow=invoke,Targeted"], False),
+        (["required changes allow=invoke allow=approved-targeted"], False),
+    ],
+)
+def test_second_changes_line_refuses_an_approved_targeted_plan(gate, others, warned):
+    lines = [*others, "required changes target=prod* allow=approved-targeted"]
+    gate.stack(*(f"review {line}" for line in lines))
+    gate.write("rules", PINS + target() + target("prod2", "y") + target("dev", "x"))
+    done = gate.run("check")
+    assert done.returncode == 0, done.stderr
+    expected = "stack:5: warning: this line refuses every targeted plan on prod, though stack:6"
+    assert [each.startswith(expected) for each in done.stderr.splitlines()] == [True] * warned
+
+
 def test_apply_role_under_different_rules(gate):
     alike = apply(event="push schedule"), apply(on="dev", event="schedule push")
     assert not warnings(gate, target(), target("dev"), plan(), *alike)

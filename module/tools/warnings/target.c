@@ -1,4 +1,4 @@
-/* Warnings about a target, with its roles and all the rules that give them. */
+/* Warnings about a target, with its roles, the rules that give them and the lines that cover it. */
 #include <string.h>
 
 #include "loader/base/text.h"
@@ -260,6 +260,72 @@ static void check_mixed_roles(struct rg_warner *warner)
 					       &targets[i].roles[kind]);
 }
 
+/* What a line makes of a targeted plan. */
+enum stance {
+	LETS_PASS,
+	REFUSES,
+	ASKS_APPROVAL,
+};
+
+static enum stance read_stance(struct rg_pool *pool, const struct rg_line *line)
+{
+	struct rg_list words = { 0 };
+
+	if (line->path || !rg_text_is(line->name, "changes") ||
+	    line->control == RG_CONTROL_OPTIONAL)
+		return LETS_PASS;
+	for (size_t i = 0; i < line->options.count; i++)
+		if (rg_text_is(line->options.at[i].key, "allow"))
+			rg_list_split(pool, &words, rg_text_lower(pool, line->options.at[i].value),
+				      ',');
+	if (rg_list_has(&words, "approved-targeted"))
+		return ASKS_APPROVAL;
+	return rg_list_has(&words, "targeted") ? LETS_PASS : REFUSES;
+}
+
+/* on= does not matter, since a plan must pass at plan and at apply. A line is warned of once. */
+static void check_targeted(struct rg_warner *warner, const struct rg_target *target,
+			   const struct rg_line_set *lines, const enum stance *stances,
+			   bool *warned)
+{
+	const struct rg_line *asking = NULL;
+	bool has_alternative = false;
+
+	for (size_t i = 0; i < lines->count; i++) {
+		const struct rg_line *line = lines->at[i];
+		const enum stance stance = stances[line - warner->stack->lines];
+
+		asking = stance == ASKS_APPROVAL ? line : asking;
+		has_alternative |= line->phase == RG_REVIEW &&
+				   line->control == RG_CONTROL_SUFFICIENT && stance != REFUSES;
+	}
+	for (size_t i = 0; asking && i < lines->count; i++) {
+		const struct rg_line *line = lines->at[i];
+		const size_t place = (size_t)(line - warner->stack->lines);
+
+		if (stances[place] != REFUSES || warned[place] ||
+		    (has_alternative && line->control == RG_CONTROL_SUFFICIENT))
+			continue;
+		warned[place] = true;
+		rg_warn(warner, line->location,
+			"this line refuses every targeted plan on %s, though stack:%u lets an "
+			"approval allow one; add allow=approved-targeted here too",
+			target->name, asking->location.line);
+	}
+}
+
+static void check_changes(struct rg_warner *warner, const struct rg_line_set *lines)
+{
+	const struct rg_stack *stack = warner->stack;
+	enum stance *stances = rg_pool_alloc(warner->pool, stack->count, sizeof(*stances));
+	bool *warned = rg_pool_alloc(warner->pool, stack->count, sizeof(*warned));
+
+	for (size_t i = 0; i < stack->count; i++)
+		stances[i] = read_stance(warner->pool, &stack->lines[i]);
+	for (size_t i = 0; i < warner->rules->target_count; i++)
+		check_targeted(warner, &warner->rules->targets[i], &lines[i], stances, warned);
+}
+
 void rg_warnings_check_targets(struct rg_warner *warner)
 {
 	const struct rg_rules *rules = warner->rules;
@@ -276,4 +342,5 @@ void rg_warnings_check_targets(struct rg_warner *warner)
 	for (size_t i = 0; i < rules->target_count; i++)
 		check_plan_roles(warner, &role_users, &rules->targets[i]);
 	check_mixed_roles(warner);
+	check_changes(warner, lines);
 }
