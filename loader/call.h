@@ -49,8 +49,7 @@ RG_MUST_USE rg_verdict rg_call_close(struct rg_call_state *state, rg_verdict ret
 /* Copies it, and keeps it out of the notes. */
 RG_MUST_USE const char *rg_call_remember_secret(struct rg_call_state *state, const char *secret);
 /* The same for one that is surely no setting, so that its parts are kept out too. */
-RG_MUST_USE const char *rg_call_remember_credential(struct rg_call_state *state,
-						    const char *credential);
+const char *rg_call_remember_credential(struct rg_call_state *state, const char *credential);
 /* As a note would be shown. */
 RG_MUST_USE const char *rg_call_redact(const struct rg_call_state *state, const char *text);
 RG_MUST_USE bool rg_call_is_in_phase(const struct rg_call_state *state, enum rg_phase phase);

@@ -175,8 +175,7 @@ static void remember_bearer(struct rg_call_state *state, const char *const *head
 	for (; headers && *headers; headers++)
 		if (strncasecmp(*headers, start, strlen(start)) == 0 &&
 		    !rg_list_has(&state->credentials, *headers + strlen(start)))
-			rg_list_add(state->pool, &state->credentials,
-				    rg_call_remember_secret(state, *headers + strlen(start)));
+			rg_call_remember_credential(state, *headers + strlen(start));
 }
 
 static const struct rg_http_response *http(struct rg_call *call,
