@@ -4,7 +4,7 @@ import json
 import pathlib
 import sys
 
-FLOOR = 90
+FLOOR = 95
 FOLDERS = {"loader/": "loader/", "module/": "module/", "plugins/": "plugins/", "in all": ""}
 
 
