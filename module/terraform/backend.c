@@ -91,6 +91,7 @@ struct parser {
 	struct rg_hcl_scanner *scanner;
 	struct rg_hcl_token token; /* the next one that is not a newline */
 	struct rg_pairs *settings;
+	struct rg_list *names;
 	unsigned depth;
 };
 
@@ -169,6 +170,8 @@ static bool take_member(struct parser *parser, const char *outer)
 
 	if (!name)
 		return false;
+	if (parser->names && parser->depth == 0)
+		rg_list_add(parser->pool, parser->names, name);
 	/* A block is an object without the "=". */
 	if (!take_symbol(parser, "=") && !take_symbol(parser, ":") &&
 	    !rg_hcl_is_symbol(parser->token, "{"))
@@ -205,12 +208,14 @@ static bool take_value(struct parser *parser, const char *key)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-rg_error rg_settings_from_file(struct rg_pool *pool, const char *text, struct rg_pairs *settings)
+rg_error rg_settings_from_file(struct rg_pool *pool, const char *text, struct rg_pairs *settings,
+			       struct rg_list *names)
 {
 	struct parser parser = start_parser(pool, text, settings);
 	unsigned line = 1;
 	bool plain = true;
 
+	parser.names = names;
 	while (plain && parser.token.kind != RG_HCL_END)
 		plain = take_member(&parser, "");
 	if (plain)

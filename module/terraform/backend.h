@@ -18,10 +18,11 @@ RG_MUST_USE rg_error rg_settings_from_json(struct rg_pool *pool, json_t *object,
 					   struct rg_pairs *settings);
 /*
  * The same from HCL's literals, objects, lists and blocks. Anything that would have to be
- * evaluated is refused, so no setting can hide in it.
+ * evaluated is refused, so no setting can hide in it. `names` gets each top-level name, even one
+ * that gives no setting; it may be NULL.
  */
 RG_MUST_USE rg_error rg_settings_from_file(struct rg_pool *pool, const char *text,
-					   struct rg_pairs *settings);
+					   struct rg_pairs *settings, struct rg_list *names);
 RG_MUST_USE rg_error rg_settings_from_value(struct rg_pool *pool, const char *key, const char *text,
 					    struct rg_pairs *settings);
 RG_MUST_USE const char *rg_settings_join(struct rg_pool *pool, const char *outer, const char *key);

@@ -17,6 +17,14 @@ struct search {
 	const struct rg_place_inputs *inputs;
 	struct rg_list *objections;
 	struct rg_place *place;
+	/* By the -backend-config flags so far, which are read from the last to the first. */
+	struct rg_map assigned; /* top-level names */
+	struct rg_map given;	/* keys that have a value */
+};
+
+struct config {
+	struct rg_pairs settings;
+	struct rg_list names; /* each one's whole value is replaced, be it with nothing */
 };
 
 /* Variables that move a backend from outside its configuration. */
@@ -118,22 +126,29 @@ static void add_checked(struct search *search, const struct rg_pairs *settings, 
 	}
 }
 
-static rg_error parse_config_file(struct rg_pool *pool, const char *path, struct rg_pairs *settings)
+static rg_error parse_config_file(struct rg_pool *pool, const char *path, struct config *config)
 {
 	const struct rg_file file = rg_file_read(pool, path, RG_MAX_SETTINGS_SIZE);
 	rg_error problem = RG_OK;
+	const char *name;
 	json_t *document;
+	json_t *value;
 
 	if (!file.data)
 		return rg_error_new(pool, "cannot be read: %s", file.problem);
 	if (strlen(file.data) != file.size)
 		return rg_error_of("holds NUL bytes");
 	if (!rg_text_before(pool, path, ".json"))
-		return rg_settings_from_file(pool, file.data, settings);
+		return rg_settings_from_file(pool, file.data, &config->settings, &config->names);
 	document = rg_json_parse(pool, file.data, file.size, &problem);
-	if (document)
-		problem = rg_settings_from_json(pool, document, settings);
-	return problem;
+	json_object_foreach(document, name, value)
+		rg_list_add(pool, &config->names, name);
+	return document ? rg_settings_from_json(pool, document, &config->settings) : problem;
+}
+
+static const char *name_in(struct rg_pool *pool, const char *argument)
+{
+	return rg_text_trim(pool, rg_pool_copy(pool, argument, strcspn(argument, "=")));
 }
 
 /* As in Terraform, the value is literal text unless the key is that of an object. */
@@ -143,16 +158,39 @@ rg_error rg_settings_from_argument(struct rg_pool *pool, const char *argument,
 	static const char *const objects[] = { "assume_role", "assume_role_with_web_identity",
 					       "endpoints",   "exec",
 					       "headers",     "workspaces" };
-	struct rg_pair pair;
-	const char *key = rg_pair_parse(pool, argument, &pair) ? rg_text_trim(pool, pair.key) : "";
+	const char *value = rg_text_after(strchr(argument, '='), "=");
+	const char *key = name_in(pool, argument);
 
-	if (!rg_text_made_of(key, RG_ALPHANUMERIC "_-."))
+	if (!value || !rg_text_made_of(key, RG_ALPHANUMERIC "_-."))
 		return rg_error_of("has no setting's name before its =");
 	if (rg_keyword_find(RG_KEYWORDS(objects), key))
-		return rg_settings_from_value(pool, key, pair.value, settings);
-	if (*pair.value)
-		rg_pairs_add(pool, settings, key, pair.value);
+		return rg_settings_from_value(pool, key, value, settings);
+	if (*value)
+		rg_pairs_add(pool, settings, key, value);
 	return RG_OK;
+}
+
+static bool is_replaced(const struct search *search, const char *key)
+{
+	return rg_map_get(&search->assigned, rg_pool_copy(search->pool, key, strcspn(key, ".")));
+}
+
+/* A value that a later flag changes is still compared. One that it takes away is not there. */
+static struct rg_pairs merge_config(struct search *search, const struct config *config)
+{
+	struct rg_pairs kept = { 0 };
+
+	for (size_t i = 0; i < config->settings.count; i++) {
+		const struct rg_pair *setting = &config->settings.at[i];
+
+		if (is_replaced(search, setting->key) && !rg_map_get(&search->given, setting->key))
+			continue;
+		rg_pairs_add(search->pool, &kept, setting->key, setting->value);
+		rg_map_put(search->pool, &search->given, setting->key, search);
+	}
+	for (size_t i = 0; i < config->names.count; i++)
+		rg_map_put(search->pool, &search->assigned, config->names.at[i], search);
+	return kept;
 }
 
 /* A file unless it holds "=". It is named only if it exists, since it may be a mistyped secret. */
@@ -162,21 +200,24 @@ static void add_backend_config(struct search *search, const char *argument, size
 	const char *path = rg_folder_path(pool, search->inputs->folder, argument);
 	const char *source = "-backend-config";
 	const size_t first = search->place->count;
-	struct rg_pairs settings = { 0 };
+	struct config config = { 0 };
+	struct rg_pairs settings;
 	rg_error problem;
 
 	if (strchr(argument, '=')) {
-		problem = rg_settings_from_argument(pool, argument, &settings);
+		problem = rg_settings_from_argument(pool, argument, &config.settings);
+		rg_list_add(pool, &config.names, name_in(pool, argument));
 	} else if (access(path, F_OK) != 0) {
 		problem = rg_error_new(pool, "number %zu is neither KEY=VALUE nor a file (%s)",
 				       number, strerror(errno));
 	} else {
 		source = rg_pool_format(pool, "-backend-config=%s", argument);
-		problem = parse_config_file(pool, path, &settings);
+		problem = parse_config_file(pool, path, &config);
 	}
 	if (problem)
 		add_objection(search, "%s %s, so it cannot be checked for credentials", source,
 			      rg_error_text(problem));
+	settings = merge_config(search, &config);
 	add_checked(search, &settings, source);
 	for (size_t i = 0; i < settings.count; i++)
 		search->place->settings[first + i].secret |=
@@ -187,7 +228,7 @@ static void add_backend_config(struct search *search, const char *argument, size
 static void add_flags(struct search *search, const struct rg_invocation *invocation)
 {
 	const bool imports_state = rg_invocation_is(invocation, "workspace new");
-	size_t configs = 0;
+	struct rg_list configs = { 0 };
 
 	for (size_t i = 0; i < invocation->flags.count; i++) {
 		const struct rg_pair *flag = &invocation->flags.at[i];
@@ -196,12 +237,14 @@ static void add_flags(struct search *search, const struct rg_invocation *invocat
 					  !rg_invocation_is(invocation, "show"));
 
 		if (rg_text_is(flag->key, "backend-config") && *flag->value)
-			add_backend_config(search, flag->value, ++configs);
+			rg_list_add(search->pool, &configs, flag->value);
 		else if (moves_state)
 			add(search, (struct rg_pair){ "path", flag->value },
 			    rg_pool_format(search->pool, "-%s", flag->key))
 				->backend = "local";
 	}
+	for (size_t number = configs.count; number > 0; number--)
+		add_backend_config(search, configs.at[number - 1], number);
 }
 
 static void add_variables(struct search *search)
@@ -236,7 +279,8 @@ static void add_backend(struct search *search, const char *type, const struct rg
 		add_checked(search, settings, source);
 	for (size_t i = 0; !place->complete && i < settings->count; i++)
 		add(search, settings->at[i], source);
-	if (rg_text_is(place->backend, "local") && !rg_pairs_get(settings, "path"))
+	if (rg_text_is(place->backend, "local") && !rg_pairs_get(settings, "path") &&
+	    !rg_map_get(&search->given, "path"))
 		add(search, (struct rg_pair){ "path", "terraform.tfstate" }, source);
 }
 
@@ -254,15 +298,10 @@ static void add_declared(struct search *search, const char *subject, const char 
 		search->place->complete = false;
 		return;
 	}
-	for (size_t i = 0; i < declared.settings.count; i++) {
-		const struct rg_pair *setting = &declared.settings.at[i];
-		bool overridden = false;
-
-		for (size_t j = 0; j < search->place->count; j++)
-			overridden |= rg_text_is(search->place->settings[j].key, setting->key);
-		if (!overridden)
-			rg_pairs_add(search->pool, &remaining, setting->key, setting->value);
-	}
+	for (size_t i = 0; i < declared.settings.count; i++)
+		if (!is_replaced(search, declared.settings.at[i].key))
+			*RG_APPEND(search->pool, remaining.at, remaining.count) =
+				declared.settings.at[i];
 	add_backend(search, declared.type, &remaining, source);
 }
 
@@ -271,7 +310,7 @@ struct rg_place *rg_place_settle(struct rg_pool *pool, const struct rg_folder *f
 {
 	const struct rg_place_inputs inputs = { .invocation = init, .folder = folder };
 	struct search search = { pool, &inputs, objections,
-				 rg_pool_alloc(pool, 1, sizeof(*search.place)) };
+				 .place = rg_pool_alloc(pool, 1, sizeof(*search.place)) };
 
 	search.place->complete = true;
 	add_flags(&search, init);
@@ -313,7 +352,7 @@ struct rg_place *rg_place_describe(struct rg_pool *pool, const struct rg_place_i
 {
 	const struct rg_folder *folder = inputs->folder;
 	struct search search = { pool, inputs, objections,
-				 rg_pool_alloc(pool, 1, sizeof(*search.place)) };
+				 .place = rg_pool_alloc(pool, 1, sizeof(*search.place)) };
 
 	*search.place = (struct rg_place){
 		.directory = folder->directory ? folder->directory : folder->path,

@@ -285,6 +285,16 @@ def test_backend_record(gate, cap, past, limit):
     expect(done, past, "over the limit of 1 MiB" if limit == "size" else "nested too deeply")
 
 
+def test_many_settings_in_a_backend_block_and_a_backend_config(gate, cap):
+    gate.install_recorder()
+    ones = "[%s]" % ("1," * 100000)
+    (gate.cwd / "main.tf").write_text('terraform {\nbackend "local" {\na = %s\n}\n}\n' % ones)
+    (gate.cwd / "more.hcl").write_text(f"b = {ones}")
+    arguments = ["init", "-force-copy", "-backend-config=more.hcl"]
+    done = gate.run("terraform", *arguments, job=MAIN, under=cap(128))
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.fixture
 def sealed(gate):
     planner.install(gate)

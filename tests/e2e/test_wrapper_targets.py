@@ -228,6 +228,42 @@ def test_migration_is_checked_against_where_it_writes(gate):
     assert "more than one backend block" in gate.refused("init", "-force-copy")
 
 
+TAKEN_AWAY = {
+    "empty": ("key", ["key="]),
+    "empty, after a value": ("key", ["key=a", "key="]),
+    "null": ("key", ["null.hcl"]),
+    "null in JSON": ("key", ["null.json"]),
+    "other object": ("endpoints.s3", ['endpoints={iam="a"}']),
+    "empty object, after a value": ("endpoints.s3", ['endpoints={s3="a"}', "endpoints={}"]),
+}
+
+
+@pytest.mark.parametrize("key, configs", TAKEN_AWAY.values(), ids=TAKEN_AWAY)
+def test_setting_that_backend_config_takes_away_is_not_set(gate, key, configs):
+    declare(gate, prod="backend s3 key=a endpoints.s3=a")
+    block = 'terraform {\nbackend "s3" {\nkey = "a"\nendpoints = { s3 = "a" }\n}\n}\n'
+    (gate.cwd / "main.tf").write_text(block)
+    (gate.cwd / "null.hcl").write_text("key = null")
+    (gate.cwd / "null.json").write_text('{"key": null}')
+    arguments = ["init", "-force-copy", *(f"-backend-config={config}" for config in configs)]
+    assert f"needs {key}=a, which the backend does not set" in gate.refused(*arguments)
+    again = ["-backend-config=key=a", '-backend-config=endpoints={s3="a"}']
+    assert target_of(gate, *arguments, *again) == "prod"
+
+
+@pytest.mark.parametrize(
+    "kind, wanted, body, config",
+    [
+        ("local", "path=a", 'path = "b"', "path=a"),
+        ("s3", "role_arn=a", 'assume_role = { role_arn = "b" }', 'assume_role={role_arn="a"}'),
+    ],
+)
+def test_backend_config_replaces_the_blocks_setting(gate, kind, wanted, body, config):
+    declare(gate, prod=f"backend {kind} {wanted}")
+    (gate.cwd / "main.tf").write_text('terraform {\nbackend "%s" {\n%s\n}\n}\n' % (kind, body))
+    assert target_of(gate, "init", "-force-copy", f"-backend-config={config}") == "prod"
+
+
 @pytest.mark.parametrize(
     "content, message",
     [

@@ -42,7 +42,7 @@ static void check_round_trip(const struct rg_pairs *settings)
 	for (size_t i = 0; i < settings->count; i++)
 		rg_buf_format(&text, "\"%s\" = \"%s\"\n", escape(settings->at[i].key),
 			      escape(settings->at[i].value));
-	REQUIRE(!rg_settings_from_file(&pool, rg_buf_text(&text), &again));
+	REQUIRE(!rg_settings_from_file(&pool, rg_buf_text(&text), &again, NULL));
 	REQUIRE(same_pairs(settings, &again));
 }
 
@@ -93,7 +93,7 @@ void fuzz(const char *data, size_t size)
 
 	check_tokens(rg_hcl_tokenize(&pool, data));
 	check_tokens(rg_hcl_tokenize_template(&pool, data));
-	if (!rg_settings_from_file(&pool, data, &file)) {
+	if (!rg_settings_from_file(&pool, data, &file, NULL)) {
 		check_limits(&file);
 		check_round_trip(&file);
 		check_agreement(rg_text_unmarked(data), &file);

@@ -90,7 +90,7 @@ static const char *parse(const char *text)
 {
 	struct rg_buf seen = { .pool = &pool };
 	struct rg_pairs settings = { 0 };
-	rg_error problem = rg_settings_from_file(&pool, text, &settings);
+	rg_error problem = rg_settings_from_file(&pool, text, &settings, NULL);
 
 	for (size_t i = 0; i < settings.count; i++)
 		rg_buf_format(&seen, "%s=%s;", settings.at[i].key, settings.at[i].value);
