@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "loader/base/jsonstream.h"
 #include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/plan/internal.h"
@@ -16,6 +15,7 @@
 #define TIMESTAMP_FIELD 9
 
 #define MAX_RATIO 1032 /* of deflate: 258 bytes for two bits */
+#define MAX_STATE (1024 * RG_MIB)
 
 #define NOT_CANONICAL \
 	"is not one archive as Terraform writes it; was it edited, or joined to another?"
@@ -153,6 +153,44 @@ void rg_archive_close(struct rg_archive *archive)
 	if (archive->zip)
 		zip_discard(archive->zip);
 	archive->zip = NULL;
+}
+
+/* The blocks grow, because yajl scans an unfinished string from its start again with each one. */
+static bool parse_stream(yajl_handle parser, zip_file_t *stream)
+{
+	zip_int64_t got = 1;
+
+	for (size_t total = 0; got > 0; total += (size_t)got) {
+		const size_t room = 64 * RG_KIB + total / 16;
+		struct rg_pool scratch = { 0 };
+		unsigned char *block = rg_pool_alloc(&scratch, room, 1);
+
+		got = zip_fread(stream, block, room);
+		if (got > 0 && (total + (size_t)got > MAX_STATE ||
+				yajl_parse(parser, block, (size_t)got) != yajl_status_ok))
+			got = -1;
+		rg_pool_release(&scratch);
+	}
+	return got == 0 && yajl_complete_parse(parser) == yajl_status_ok;
+}
+
+bool rg_state_stream(const struct rg_plan *plan, const char *member,
+		     const yajl_callbacks *callbacks, void *context)
+{
+	struct rg_pool pool = { 0 };
+	struct rg_archive archive = { .pool = &pool };
+	zip_file_t *stream = rg_archive_open(&archive, plan->file.data, plan->file.size)
+				     ? NULL
+				     : zip_fopen(archive.zip, member, 0);
+	yajl_handle parser = rg_json_stream(callbacks, context);
+	const bool whole = stream && parse_stream(parser, stream);
+
+	yajl_free(parser);
+	if (stream)
+		zip_fclose(stream);
+	rg_archive_close(&archive);
+	rg_pool_release(&pool);
+	return whole;
 }
 
 /* The state is most of a plan, and all that is wanted of it stands in its first lines. */

@@ -33,6 +33,16 @@ bool rg_token_is_name(const struct rg_hcl_token *token, const char *name)
 	return token->kind == RG_HCL_NAME && rg_text_is(token->text, name);
 }
 
+char *rg_expressions_text(struct rg_pool *pool, const char *data, size_t size)
+{
+	char *text = rg_pool_copy(pool, data, size);
+
+	if (strlen(text) < size && rg_json_adopt(pool, json_stringn(text, size)))
+		for (char *at = text; (at += strlen(at)) < text + size;)
+			*at = *RG_UNKNOWN;
+	return text;
+}
+
 static bool is_scope(const struct rg_hcl_token *token)
 {
 	return rg_token_is_name(token, "var") || rg_token_is_name(token, "local");
@@ -62,6 +72,7 @@ static void gather_template(struct reader *reader, const char *text)
 					      { RG_HCL_CLOSE_STRING, "" },
 					      { RG_HCL_END, "" } };
 
+	reader->failed |= tokens.too_deep;
 	for (const struct rg_hcl_token *at =
 		     tokens.at[tokens.count - 1].kind == RG_HCL_END ? tokens.at : plain;
 	     at->kind != RG_HCL_END; at++)
@@ -171,7 +182,9 @@ static void gather_json(struct reader *reader, json_t *value)
 	json_t *member;
 
 	if (json_is_string(value))
-		gather_template(reader, json_string_value(value));
+		gather_template(reader,
+				rg_expressions_text(reader->all->pool, json_string_value(value),
+						    json_string_length(value)));
 	for (size_t i = 0; i < json_array_size(value); i++) {
 		gather(reader, &comma);
 		gather_json(reader, json_array_get(value, i));

@@ -1,11 +1,8 @@
 /* Reads from the plan's copy of the state which resources depend on which. */
 #include "loader/base/buf.h"
-#include "loader/base/jsonstream.h"
 #include "loader/base/text.h"
-#include "module/plan/archive.h"
 #include "module/plan/causes.h"
-
-#define MAX_STATE (1024 * RG_MIB)
+#include "module/plan/internal.h"
 
 /* {"resources": [{"module", "mode", "type", "name", "instances": [{"dependencies": [...]}]}]} */
 enum {
@@ -115,7 +112,9 @@ static int on_string(void *context, const unsigned char *text, size_t size)
 	return true;
 }
 
-static bool stream_state(struct reader *reader, zip_file_t *stream)
+/* From the state before the refresh, which still has what was deleted outside. */
+bool rg_dependents_find(struct rg_pool *pool, const struct rg_plan *plan,
+			const struct rg_influences *influences, struct rg_map *dependents)
 {
 	static const yajl_callbacks callbacks = {
 		.yajl_string = on_string,
@@ -123,37 +122,10 @@ static bool stream_state(struct reader *reader, zip_file_t *stream)
 		.yajl_map_key = on_key,
 		.yajl_end_map = on_close,
 	};
-	unsigned char *block = rg_pool_alloc(reader->pool, 64 * RG_KIB, 1);
-	yajl_handle parser = rg_json_stream(&callbacks, reader);
-	bool valid = true;
-	zip_int64_t got = 0;
-
-	for (size_t total = 0; valid && (got = zip_fread(stream, block, 64 * RG_KIB)) > 0;
-	     total += (size_t)got)
-		valid = total < MAX_STATE &&
-			yajl_parse(parser, block, (size_t)got) == yajl_status_ok;
-	valid = valid && got == 0 && yajl_complete_parse(parser) == yajl_status_ok;
-	yajl_free(parser);
-	return valid;
-}
-
-/* From the state before the refresh, which still has what was deleted outside. */
-bool rg_dependents_find(struct rg_pool *pool, const struct rg_plan *plan,
-			const struct rg_influences *influences, struct rg_map *dependents)
-{
 	struct reader reader = { pool, influences, dependents, .address = { .pool = pool },
 				 .text = { .pool = pool } };
-	struct rg_archive archive = { .pool = pool };
-	zip_file_t *stream = NULL;
-	bool valid;
 
 	for (size_t i = 0; i < RG_COUNT(reader.keys); i++)
 		reader.keys[i].pool = pool;
-	if (!rg_archive_open(&archive, plan->file.data, plan->file.size))
-		stream = zip_fopen(archive.zip, "tfstate-prev", 0);
-	valid = stream && stream_state(&reader, stream);
-	if (stream)
-		zip_fclose(stream);
-	rg_archive_close(&archive);
-	return valid;
+	return rg_state_stream(plan, "tfstate-prev", &callbacks, &reader);
 }

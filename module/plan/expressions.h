@@ -40,6 +40,8 @@ struct rg_expressions {
 	unsigned depth; /* of references that are being followed */
 };
 
+/* A copy in which each NUL is RG_UNKNOWN, unless it is no UTF-8 and so no text to Terraform. */
+RG_MUST_USE char *rg_expressions_text(struct rg_pool *pool, const char *data, size_t size);
 /* False if some of the configuration could not be read. */
 RG_MUST_USE bool rg_expressions_read(struct rg_expressions *all, const struct rg_plan *plan);
 /* A template file, in the form of an attribute's tokens. NULL if it is nested too deeply. */

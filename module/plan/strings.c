@@ -2,16 +2,14 @@
 #include <msgpack.h>
 #include <string.h>
 
-#include "loader/base/jsonstream.h"
 #include "loader/base/text.h"
-#include "module/plan/archive.h"
 #include "module/plan/expressions.h"
+#include "module/plan/internal.h"
 #include "module/plan/message.h"
 
 struct search {
 	void (*visit)(void *context, const struct rg_planned_string *string);
 	void *context;
-	struct rg_pool *pool;
 	bool whole;
 };
 
@@ -22,7 +20,7 @@ static void visit_object(const struct search *search, const msgpack_object *obje
 	struct rg_pool pool = { 0 };
 
 	if (object->type == MSGPACK_OBJECT_STR && object->via.str.size > 0) {
-		string.text = rg_pool_copy(&pool, object->via.str.ptr, object->via.str.size);
+		string.text = rg_expressions_text(&pool, object->via.str.ptr, object->via.str.size);
 		search->visit(search->context, &string);
 		rg_pool_release(&pool);
 	}
@@ -70,11 +68,6 @@ static void visit_changes(struct search *search, Rg__Wire__Change *const *change
 			     (struct rg_planned_string){ .resource = resource });
 }
 
-static const char *text_of(const struct search *search, ProtobufCBinaryData bytes)
-{
-	return bytes.len > 0 ? rg_pool_copy(search->pool, (const char *)bytes.data, bytes.len) : "";
-}
-
 bool rg_plan_visit_strings(const struct rg_plan *plan,
 			   void (*visit)(void *context, const struct rg_planned_string *string),
 			   void *context)
@@ -82,33 +75,19 @@ bool rg_plan_visit_strings(const struct rg_plan *plan,
 	struct rg_pool pool = { 0 };
 	rg_error problem;
 	const Rg__Wire__Plan *wire = rg_message_unpack(&pool, plan, &problem);
-	struct search search = { visit, context, &pool, wire != NULL };
+	struct search search = { visit, context, wire != NULL };
 
 	for (size_t i = 0; wire && i < wire->n_variables; i++)
 		visit_values(&search, wire->variables[i]->values, wire->variables[i]->n_values,
 			     (struct rg_planned_string){
-				     .variable = text_of(&search, wire->variables[i]->name) });
+				     .variable = rg_wire_text(&pool, wire->variables[i]->name) });
 	for (size_t i = 0; wire && i < wire->n_resources; i++)
 		visit_changes(&search, wire->resources[i]->change, wire->resources[i]->n_change,
-			      text_of(&search, wire->resources[i]->address));
+			      rg_wire_text(&pool, wire->resources[i]->address));
 	for (size_t i = 0; wire && i < wire->n_outputs; i++)
 		visit_changes(&search, wire->outputs[i]->change, wire->outputs[i]->n_change, NULL);
 	rg_pool_release(&pool);
 	return search.whole;
-}
-
-/* Without data if it cannot be read. */
-static struct rg_file read_state(struct rg_pool *pool, const struct rg_plan *plan)
-{
-	struct rg_archive archive = { .pool = pool, .budget = RG_MAX_PLAN_SIZE };
-	const rg_error problem = rg_archive_open(&archive, plan->file.data, plan->file.size);
-	struct rg_file state = { 0 };
-
-	for (size_t i = 0; !problem && i < archive.names.count; i++)
-		if (rg_text_is(archive.names.at[i], "tfstate"))
-			state = rg_archive_read(&archive, i);
-	rg_archive_close(&archive);
-	return state;
 }
 
 struct state_reader {
@@ -136,7 +115,7 @@ static int on_text(void *context, const unsigned char *bytes, size_t size)
 {
 	struct state_reader *reader = context;
 	struct rg_pool pool = { 0 };
-	const char *text = rg_pool_copy(&pool, (const char *)bytes, size);
+	const char *text = rg_expressions_text(&pool, (const char *)bytes, size);
 
 	if (reader->in_data)
 		reader->search.visit(reader->search.context,
@@ -147,48 +126,36 @@ static int on_text(void *context, const unsigned char *bytes, size_t size)
 	return true;
 }
 
-/* Or yajl would refuse a number that fits no C type. */
-static int on_number(void *context, const char *text, size_t size)
-{
-	(void)context, (void)text, (void)size;
-	return true;
-}
-
 bool rg_plan_visit_data(const struct rg_plan *plan,
 			void (*visit)(void *context, const struct rg_planned_string *string),
 			void *context)
 {
 	static const yajl_callbacks callbacks = {
-		.yajl_number = on_number,
 		.yajl_string = on_text,
 		.yajl_map_key = on_text,
 		.yajl_start_map = on_open,
 		.yajl_end_map = on_close,
 	};
-	struct rg_pool pool = { 0 };
-	const struct rg_file state = read_state(&pool, plan);
 	struct state_reader reader = { .search = { .visit = visit, .context = context } };
-	yajl_handle parser = rg_json_stream(&callbacks, &reader);
-	const bool whole = state.data &&
-			   yajl_parse(parser, (const unsigned char *)state.data, state.size) ==
-				   yajl_status_ok &&
-			   yajl_complete_parse(parser) == yajl_status_ok;
 
-	yajl_free(parser);
-	rg_pool_release(&pool);
-	return whole;
+	return rg_state_stream(plan, "tfstate", &callbacks, &reader);
+}
+
+/* Ends the reading at a string that holds the text. JSON may spell that with escapes. */
+static int lacks_text(void *context, const unsigned char *bytes, size_t size)
+{
+	const char *const *text = context;
+
+	return !memmem(bytes, size, *text, strlen(*text));
 }
 
 bool rg_plan_mentions(const struct rg_plan *plan, const char *text)
 {
-	struct rg_pool pool = { 0 };
-	bool found = memmem(plan->message.data, plan->message.size, text, strlen(text));
+	static const yajl_callbacks callbacks = {
+		.yajl_string = lacks_text,
+		.yajl_map_key = lacks_text,
+	};
 
-	if (!found) {
-		const struct rg_file state = read_state(&pool, plan);
-
-		found = !state.data || strstr(state.data, text);
-	}
-	rg_pool_release(&pool);
-	return found;
+	return memmem(plan->message.data, plan->message.size, text, strlen(text)) ||
+	       !rg_state_stream(plan, "tfstate", &callbacks, (void *)&text);
 }

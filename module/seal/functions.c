@@ -154,8 +154,8 @@ static void add_contents(struct rg_search *search, struct call call, const char 
 
 void rg_search_guess_templates(struct rg_search *search)
 {
-	for (size_t i = 0; search->any_template && i < search->found.count; i++) {
-		const struct rg_reference *reference = search->found.at[i];
+	while (search->any_template && search->guessed < search->found.count) {
+		const struct rg_reference *reference = search->found.at[search->guessed++];
 		struct stat status;
 
 		if (reference->reason == RG_IS_NAMED && stat(reference->path, &status) == 0 &&

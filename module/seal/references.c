@@ -267,18 +267,26 @@ static bool is_wanted(const struct visit *visit, const struct rg_entry *entry)
 	       (visit->glob[1] || !rg_glob_match_any(rg_configuration_files, entry->path));
 }
 
+/* NULL if it cannot be read. */
+static char *read_text(struct rg_pool *pool, const char *path)
+{
+	const struct rg_file file = rg_file_read(pool, path, RG_MAX_TEMPLATE);
+
+	return file.data ? rg_expressions_text(pool, file.data, file.size) : NULL;
+}
+
 /* A template may call file functions too. Its own text names nothing. */
 static bool scan_template(void *context, struct rg_pool *pool, const struct rg_entry *entry)
 {
 	static const struct rg_module nowhere = { .folder = "." };
 	const struct visit *visit = context;
 	const struct rg_hcl_token *at;
-	struct rg_file file;
+	const char *text;
 
 	if (!is_wanted(visit, entry))
 		return true;
-	file = rg_file_read(pool, entry->path, RG_MAX_TEMPLATE);
-	at = file.data ? rg_expressions_of_template(pool, file.data) : NULL;
+	text = read_text(pool, entry->path);
+	at = text ? rg_expressions_of_template(pool, text) : NULL;
 	visit->search->unreadable |= !at;
 	if (at)
 		scan(visit->search, &nowhere, at + 1, false, false);
@@ -291,15 +299,15 @@ static bool scan_source(void *context, struct rg_pool *pool, const struct rg_ent
 	static const char *const settings[] = { "*.json", "*.yaml", "*.yml", "*.csv", NULL };
 	const struct visit *visit = context;
 	struct rg_search *search = visit->search;
-	struct rg_file file;
+	char *rest;
 
 	if (!is_wanted(visit, entry) ||
 	    (search->downloads && rg_text_after(entry->path, search->downloads)) ||
 	    !(search->computes_any || rg_glob_match_any(settings, entry->path)))
 		return true;
-	file = rg_file_read(pool, entry->path, RG_MAX_TEMPLATE);
-	search->may_escape |= !file.data;
-	for (char *rest = file.data ? rg_pool_string(pool, file.data) : NULL; rest;) {
+	rest = read_text(pool, entry->path);
+	search->may_escape |= !rest;
+	while (rest) {
 		const char *line = strsep(&rest, "\n");
 
 		if (line[strspn(line, " \t")] != '#')
@@ -406,9 +414,11 @@ static void read_configuration(struct rg_search *search, const struct rg_plan *p
 static void read_inputs(struct rg_search *search, const struct rg_plan *plan)
 {
 	rg_search_guess_templates(search);
-	for (size_t i = 0; i < search->templates.count; i++)
+	for (size_t i = 0; i < search->templates.count; i++) {
 		walk_with(search, scan_template, search->templates.at[i].key,
 			  search->templates.at[i].value);
+		rg_search_guess_templates(search);
+	}
 	for (size_t i = 0; i < search->sources.count; i++)
 		walk_with(search, scan_source, search->sources.at[i].key,
 			  search->sources.at[i].value);

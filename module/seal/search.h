@@ -27,6 +27,7 @@ struct rg_search {
 	struct rg_map queued;	 /* both of those */
 	struct rg_list climbs;	 /* values with ".." that name something as they are */
 	bool computes_any;	 /* path, be it in a download */
+	size_t guessed;		 /* how many references were tried as templates */
 	bool any_template;	 /* nothing is known of some template's path */
 	bool leads_anywhere;
 	bool may_escape; /* something could take a computed path out of its folder */
@@ -61,7 +62,7 @@ RG_MUST_USE bool rg_path_climbs(const char *text);
  */
 void rg_search_call(struct rg_search *search, const struct rg_module *module,
 		    const struct rg_hcl_token *at, bool is_final);
-/* Queues each named file, if any could be a template. */
+/* Queues the files that were named since the last call, if any file could be a template. */
 void rg_search_guess_templates(struct rg_search *search);
 RG_MUST_USE bool rg_is_file_function(const struct rg_hcl_token *name);
 

@@ -1,5 +1,4 @@
 /* The variables that could make an apply differ from its plan. */
-#include <openssl/rand.h>
 #include <string.h>
 
 #include "loader/base/crypto.h"
@@ -55,15 +54,18 @@ bool rg_variable_directs_provider(const char *name)
 static json_t *hash_variables(const struct rg_seal_inputs *inputs, const char *salt)
 {
 	json_t *hashes = rg_json_object(inputs->pool);
+	struct rg_map seen = { 0 };
 
 	for (size_t i = 0; i < inputs->variables->count; i++) {
 		const struct rg_pair *variable = &inputs->variables->at[i];
 		const char *text;
 
-		if (!*variable->value || !rg_variable_directs_provider(variable->key) ||
-		    json_object_get(hashes, variable->key) ||
-		    (rg_glob_match_any(inputs->concealed.at, variable->key) &&
-		     !is_kept(inputs, variable->key)))
+		if (!rg_variable_directs_provider(variable->key) ||
+		    rg_map_get(&seen, variable->key))
+			continue;
+		rg_map_put(inputs->pool, &seen, variable->key, hashes);
+		if (!*variable->value || (rg_glob_match_any(inputs->concealed.at, variable->key) &&
+					  !is_kept(inputs, variable->key)))
 			continue;
 		text = rg_pool_format(inputs->pool, "%s:%s=%s", salt, variable->key,
 				      variable->value);
@@ -76,14 +78,9 @@ static json_t *hash_variables(const struct rg_seal_inputs *inputs, const char *s
 void rg_variables_seal(const struct rg_seal_inputs *inputs, json_t *body)
 {
 	json_t *environment = rg_json_put_object(body, "environment");
-	unsigned char random[SALT_SIZE];
-	const char *salt;
-	json_t *hashes;
+	const char *salt = rg_random_hex(inputs->pool, SALT_SIZE);
+	json_t *hashes = hash_variables(inputs, salt);
 
-	if (RAND_bytes(random, sizeof(random)) != 1)
-		rg_pool_exhausted();
-	salt = rg_hex(inputs->pool, random, sizeof(random));
-	hashes = hash_variables(inputs, salt);
 	for (size_t i = 0; i < inputs->issued.count; i++)
 		if (rg_variable_directs_provider(inputs->issued.at[i]))
 			rg_json_put_text(hashes, inputs->issued.at[i], NULL);

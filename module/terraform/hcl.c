@@ -32,6 +32,7 @@ struct rg_hcl_scanner {
 	size_t depth;
 	bool opens_template;
 	bool malformed;
+	bool too_deep;
 };
 
 static struct rg_hcl_token take(struct rg_hcl_scanner *scanner, enum rg_hcl_kind kind, size_t size)
@@ -277,7 +278,8 @@ static struct rg_hcl_token open_string(struct rg_hcl_scanner *scanner, struct st
 {
 	static const char *const openers[] = { [QUOTED] = "\"", [HEREDOC] = "<<", [TEMPLATE] = "" };
 
-	if (scanner->depth == RG_HCL_MAX_NESTING)
+	scanner->too_deep = scanner->depth == RG_HCL_MAX_NESTING;
+	if (scanner->too_deep)
 		return fail(scanner);
 	scanner->strings[scanner->depth++] = string;
 	scanner->at = start;
@@ -433,6 +435,7 @@ static struct rg_hcl_tokens collect(struct rg_pool *pool, const char *text,
 		size += strlen(token.text) + 1;
 		tokens.count++;
 	} while (!rg_hcl_is_last(token));
+	tokens.too_deep = scanner->too_deep;
 	rg_pool_release(&scratch);
 	tokens.at = rg_pool_alloc(pool, tokens.count, sizeof(*tokens.at));
 	texts = rg_pool_alloc(pool, size, 1);

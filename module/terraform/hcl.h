@@ -39,6 +39,7 @@ struct rg_hcl_token {
 struct rg_hcl_tokens {
 	struct rg_hcl_token *at;
 	size_t count;
+	bool too_deep; /* it is malformed only by RG_HCL_MAX_NESTING, and Terraform may take it */
 };
 
 /* These take at most 19 bytes of memory for a byte of text, and about 5 for ordinary text. */

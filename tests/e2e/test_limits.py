@@ -254,6 +254,16 @@ def test_values_of_a_json_file(gate, cap, past):
     expect(show(gate, cap(), plans.plan(name="a.tf.json", source=source)), past, "it is too large")
 
 
+def test_long_string_in_a_plans_state(gate, cap):
+    address = plans.field(1, "a.b")
+    deleted = plans.field(13, "a.b") + plans.field(9, plans.field(1, plans.DELETE))
+    message = plans.message(plans.field(18, deleted), plans.field(15, address))
+    state = ("tfstate-prev", '{"a": "%s"}' % ("x" * 100 * MIB))
+    plan = gate.write(PLAN, plans.archive([*plans.members(message), state]))
+    done = gate.run("drift", plan, under=cap(512))
+    assert "a.b" in done.stdout, (done.returncode, done.stderr)
+
+
 def test_plans_list_of_modules_of_tiny_values(gate, cap):
     members = dict(plans.members(plans.message()))
     members["tfconfig/modules.json"] = "[%s0]" % ("{}," * 2000000)

@@ -324,6 +324,14 @@ def test_providers_variables(pipeline, name, planned_with, applied_with, status,
 
 
 @only_terraform
+def test_first_of_two_variables_counts_even_if_empty(pipeline):
+    address = "http://127.0.0.1:1"
+    pipeline.plan(env={"VAULT_ADDR": address})
+    twice = {"VAULT_ADDR": "", b"VAULT_ADDR": address}
+    assert "VAULT_ADDR is set only in the plan job" in pipeline.refused(env=twice)
+
+
+@only_terraform
 def test_hashes_of_variables_are_salted(pipeline):
     hashes = set()
     for _ in range(2):

@@ -17,6 +17,10 @@ IN_JSON = {
     "output": {"o": {"value": "${%s}" % READ % f'"{BOOT}"'}},
 }
 FROM_YAML = 'yamldecode(file("settings.yaml")).template'
+REMOTE_STATE = """data "terraform_remote_state" "s" {
+ backend = "local"
+ config = { path = "base.tfstate" }
+}"""
 
 
 def each(name, items, path):
@@ -45,9 +49,7 @@ WAYS = {
         "../../other/x": "",
     },
     "data source": {
-        "main.tf": TEMPLATE % '"./${data.terraform_remote_state.s.outputs.t}"'
-        + 'data "terraform_remote_state" "s" {\n backend = "local"\n'
-        + ' config = { path = "base.tfstate" }\n}',
+        "main.tf": TEMPLATE % '"./${data.terraform_remote_state.s.outputs.t}"' + REMOTE_STATE,
         "base.tfstate": json.dumps(
             {"version": 4, "outputs": {"t": {"value": BOOT, "type": "string"}}}
         ),
@@ -105,6 +107,54 @@ def test_templates_that_include_an_untracked_one(pipeline, source):
     pipeline.put(BOOT, "reviewed")
     pipeline.plan()
     edit_is_refused(pipeline, BOOT)
+
+
+CALL = f'${{file("{BOOT}")}}'
+HIDDEN = {
+    "template after a NUL": {"main.tf": TEMPLATE % '"outer"', "outer": "\0" + CALL},
+    "JSON after a NUL": {
+        "main.tf": "",
+        "main.tf.json": json.dumps({**IN_JSON, "output": {"o": {"value": "\0" + CALL}}}),
+    },
+    "list after a NUL": {
+        "main.tf": TEMPLATE % '"./${split("\\u0000", file("names"))[1]}"',
+        "names": f"a\0{BOOT}",
+    },
+    "value after a NUL": {
+        "main.tf": TEMPLATE % '"./${split("\\u0000", var.v)[1]}"' + 'variable "v" {}',
+        "terraform.tfvars.json": json.dumps({"v": f"a\0{BOOT}"}),
+    },
+    "deep strings": {"main.tf": TEMPLATE % '"outer"', "outer": '${"' * 70 + CALL + '"}' * 70},
+    "template that a template computes": {
+        "main.tf": OUTPUT % 'templatefile("outer", { t = "inner" })',
+        "outer": "${templatefile(t, {})}",
+        "inner": CALL,
+    },
+}
+
+
+@only_tofu
+@pytest.mark.parametrize("way", HIDDEN)
+def test_way_to_an_untracked_file(pipeline, way):
+    pipeline.write(HIDDEN[way])
+    pipeline.use_git()
+    pipeline.put(BOOT, "reviewed")
+    pipeline.plan()
+    edit_is_refused(pipeline, BOOT)
+
+
+@only_terraform
+def test_absolute_path_that_the_state_escapes(gate, pipeline):
+    first = pipeline.cwd = gate.folder / "r&d/envs/prod"
+    (gate.folder / "r&d/.git").mkdir(parents=True)
+    state = {"version": 4, "outputs": {"here": {"value": str(first), "type": "string"}}}
+    source = SCRIPTED.replace("deploy", "${data.terraform_remote_state.s.outputs.here}/deploy")
+    source = source.replace("sh $", "sh '$").replace(".sh", ".sh'") + REMOTE_STATE
+    pipeline.write({**pipeline.committed, "main.tf": source, "base.tfstate": json.dumps(state)})
+    pipeline.plan()
+    pipeline.next_job()
+    (first / "deploy.sh").write_text("echo another branch")
+    assert "deploy.sh has changed" in pipeline.refused()
 
 
 @newest
