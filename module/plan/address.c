@@ -37,7 +37,7 @@ static size_t key_size(const char *key)
 static const char *label_key(struct rg_labeller *labeller, const char *start, size_t size)
 {
 	const char *key = rg_pool_copy(labeller->pool, start, size);
-	char *label = key[1] == '"' ? rg_map_get(&labeller->keys, key) : NULL;
+	char *label = rg_map_get(&labeller->keys, key);
 
 	if (key[1] != '"')
 		return key;

@@ -9,7 +9,6 @@
 #include "module/plan/causes.h"
 #include "module/plan/internal.h"
 #include "module/terraform/backend.h"
-#include "wire.pb-c.h"
 
 #define FORMAT 3
 #define MAX_DECODED (1024 * RG_MIB) /* two bytes on the wire can cost a hundred in memory */

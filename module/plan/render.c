@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "loader/base/glob.h"
+#include "loader/base/keyword.h"
 #include "loader/base/text.h"
 #include "module/plan/plan.h"
 #include "module/platform/output.h"
@@ -48,20 +48,18 @@ static const struct rg_pair reasons[] = {
 	"This summary is in an older form, which does not name the attributes that change. " \
 	"`runnergate show` on the plan names them."
 
-static const char *look_up(const struct rg_pair *table, size_t count, const char *key)
-{
-	for (size_t i = 0; i < count; i++)
-		if (rg_text_is(key, table[i].key))
-			return table[i].value;
-	return NULL;
-}
+/* The members of a broker's provenance that are shown, each with its label. */
+static const struct rg_pair shown[] = {
+	{ "commit", "Commit" },
+	{ "arguments", "Argument" },
+	{ "inputs", "Input from the job, not reviewed" },
+};
 
 static void add(struct rg_pool *pool, struct rg_rows *rows, const char *verb, const char *subject,
 		const char *detail, const char *attributes)
 {
 	*RG_APPEND(pool, rows->at, rows->count) =
-		(struct rg_row){ verb, subject ? subject : "", detail ? detail : "" };
-	rg_list_add(pool, &rows->attributes, attributes);
+		(struct rg_row){ verb, subject ? subject : "", detail ? detail : "", attributes };
 }
 
 static enum rg_effect effect_of(const json_t *change)
@@ -76,7 +74,8 @@ static enum rg_effect effect_of(const json_t *change)
 
 static const char *details_of(struct rg_pool *pool, const json_t *change)
 {
-	const char *reason = look_up(reasons, RG_COUNT(reasons), rg_json_string(change, "reason"));
+	const struct rg_pair *reason =
+		rg_keyword_find(RG_KEYWORDS(reasons), rg_json_string(change, "reason"));
 	const struct rg_list forced_by =
 		rg_json_to_list(pool, json_object_get(change, "forced_by"));
 	const char *moved_from = rg_json_string(change, "moved_from");
@@ -84,9 +83,11 @@ static const char *details_of(struct rg_pool *pool, const json_t *change)
 	struct rg_list details = { 0 };
 
 	if (forced_by.count > 0)
-		reason = rg_pool_format(pool, "forced by %s", rg_list_join(pool, &forced_by, ", "));
-	if (reason)
-		rg_list_add(pool, &details, reason);
+		rg_list_add(
+			pool, &details,
+			rg_pool_format(pool, "forced by %s", rg_list_join(pool, &forced_by, ", ")));
+	else if (reason)
+		rg_list_add(pool, &details, reason->value);
 	if (effect == RG_CREATE_DELETE)
 		rg_list_add(pool, &details, "the new one comes first");
 	if (effect == RG_CREATE_FORGET || effect == RG_FORGET_CREATE)
@@ -217,11 +218,6 @@ static struct rg_rows build_rows(struct rg_pool *pool, const json_t *summary)
 	return rows;
 }
 
-static const char *attributes_at(const struct rg_rows *rows, size_t index)
-{
-	return index < rows->attributes.count ? rows->attributes.at[index] : "";
-}
-
 void rg_rows_add_text(struct rg_buf *text, const struct rg_rows *rows)
 {
 	size_t width = 0;
@@ -232,7 +228,7 @@ void rg_rows_add_text(struct rg_buf *text, const struct rg_rows *rows)
 		width = MAX(width, strlen(rows->at[i].verb));
 	for (size_t i = 0; i < rows->count; i++) {
 		const struct rg_row *row = &rows->at[i];
-		const char *attributes = attributes_at(rows, i);
+		const char *attributes = row->attributes;
 
 		rg_output_line(text,
 			       *row->detail || *attributes ? "  %-*s  %s  (%s%s%s)"
@@ -278,11 +274,10 @@ static struct rg_list fit_rows(struct rg_pool *pool, const struct rg_rows *rows,
 }
 
 /* All of a row's attributes or none, so that a part is not taken for the whole. */
-static bool fit_attributes(struct rg_buf *text, const struct rg_rows *rows, size_t index,
-			   size_t *room)
+static bool fit_attributes(struct rg_buf *text, const struct rg_row *row, size_t *room)
 {
-	const char *code = whole_code(text->pool, attributes_at(rows, index));
-	const char *gap = *code && *rows->at[index].detail ? "; " : "";
+	const char *code = whole_code(text->pool, row->attributes);
+	const char *gap = *code && *row->detail ? "; " : "";
 	const size_t size = strlen(gap) + strlen(code);
 
 	if (size > *room)
@@ -308,7 +303,7 @@ void rg_markdown_add_rows(struct rg_buf *text, const struct rg_rows *rows, const
 	lines = fit_rows(text->pool, rows, &room);
 	for (size_t i = 0; i < lines.count; i++) {
 		rg_buf_add_text(text, lines.at[i]);
-		unnamed += !fit_attributes(text, rows, i, &room);
+		unnamed += !fit_attributes(text, &rows->at[i], &room);
 		rg_buf_add_text(text, ROW_END);
 	}
 	if (unnamed > 0)
@@ -337,22 +332,17 @@ static const char *product_name(struct rg_pool *pool, const json_t *summary)
 /* Each is a label and a text. No value of an input is in a seal, so nobody has reviewed those. */
 static struct rg_pairs describe_provenance(struct rg_pool *pool, const json_t *provenance)
 {
-	static const struct rg_pair members[] = {
-		{ "commit", "Commit" },
-		{ "arguments", "Argument" },
-		{ "inputs", "Input from the job, not reviewed" },
-	};
 	struct rg_pairs lines = { 0 };
 
-	for (size_t i = 0; i < RG_COUNT(members); i++) {
+	for (size_t i = 0; i < RG_COUNT(shown); i++) {
 		const struct rg_list texts =
-			rg_json_to_list(pool, json_object_get(provenance, members[i].key));
+			rg_json_to_list(pool, json_object_get(provenance, shown[i].key));
 
-		if (rg_json_string(provenance, members[i].key))
-			rg_pairs_add(pool, &lines, members[i].value,
-				     rg_json_string(provenance, members[i].key));
+		if (rg_json_string(provenance, shown[i].key))
+			rg_pairs_add(pool, &lines, shown[i].value,
+				     rg_json_string(provenance, shown[i].key));
 		for (size_t j = 0; j < texts.count; j++)
-			rg_pairs_add(pool, &lines, members[i].value, texts.at[j]);
+			rg_pairs_add(pool, &lines, shown[i].value, texts.at[j]);
 	}
 	return lines;
 }
@@ -404,7 +394,6 @@ const char *rg_render_markdown(struct rg_pool *pool, const struct rg_view *view)
 
 const char *rg_render_json(struct rg_pool *pool, const struct rg_view *view)
 {
-	static const char *const told[] = { "commit", "arguments", "inputs", NULL };
 	json_t *object = rg_json_object(pool);
 	const char *key;
 	json_t *value;
@@ -414,7 +403,7 @@ const char *rg_render_json(struct rg_pool *pool, const struct rg_view *view)
 	rg_json_put_text(object, "target", view->target);
 	rg_json_put_text(object, "digest", view->digest);
 	json_object_foreach(view->provenance, key, value)
-		if (rg_glob_match_any(told, key))
+		if (rg_keyword_find(RG_KEYWORDS(shown), key))
 			rg_json_put(object, key, value);
 	return rg_output_json(pool, object);
 }

@@ -23,6 +23,7 @@ struct rg_row {
 	const char *verb; /* our own word */
 	const char *subject;
 	const char *detail;
+	const char *attributes; /* those that change, in words; or "" */
 };
 
 struct rg_rows {
@@ -30,7 +31,6 @@ struct rg_rows {
 	struct rg_list cautions; /* our own sentences */
 	struct rg_row *at;	 /* destruction first, then the code that runs, then the rest */
 	size_t count;
-	struct rg_list attributes; /* for each row, those that change, in words; or empty */
 };
 
 /* The cautions and the rows, as escaped lines. */

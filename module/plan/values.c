@@ -1,9 +1,9 @@
 /* Compares a resource's values, which never leave this file: only attribute names do. */
 #include <msgpack.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
-#include "loader/base/text.h"
 #include "module/plan/address.h"
 #include "module/plan/causes.h"
 

@@ -72,8 +72,7 @@ const char *rg_platform_summary_variable(const struct rg_stack *stack)
 
 static bool mints_with(const struct rg_platform *platform, const char *variable)
 {
-	return platform && platform->token_variables &&
-	       rg_glob_match_any(platform->token_variables, variable);
+	return platform && rg_glob_match_any(platform->token_variables, variable);
 }
 
 /* A description can only add to what is withheld. */

@@ -1,7 +1,7 @@
 #include "module/rules/match.h"
 
 #include <limits.h>
-#include <string.h>
+#include <time.h>
 
 #include <runnergate/facts.h>
 

@@ -207,12 +207,9 @@ static bool record(void *context, struct rg_pool *pool, const struct rg_entry *e
 /* Whether the reference is only a guess at what is read, as for struct rg_walk. */
 static bool is_far(const struct rg_seal_inputs *inputs, const struct rg_reference *reference)
 {
-	struct stat status;
-
 	if (reference->reason != RG_IS_NAMED)
 		return reference->reason > RG_IS_NAMED;
-	return inputs->target->same != RG_SAME_FILES && stat(reference->path, &status) == 0 &&
-	       S_ISDIR(status.st_mode);
+	return inputs->target->same != RG_SAME_FILES && rg_folder_exists(reference->path);
 }
 
 static void seal_reference(struct sealing *sealing, const struct rg_reference *reference)

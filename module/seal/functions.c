@@ -118,7 +118,7 @@ static const char *folder_of(const struct rg_search *search, const char *path)
 	const char *rest = slash ? slash + 1 : path;
 	const char *folder = slash ? rg_pool_copy(search->pool, path, (size_t)(rest - path)) : ".";
 	const char *resolved = resolve(search, folder);
-	const bool above_checkout = resolved && rg_text_after(search->folder->root, resolved) &&
+	const bool above_checkout = resolved && rg_path_contains(resolved, search->folder->root) &&
 				    !rg_text_is(search->folder->root, resolved);
 
 	return known == 0 || above_checkout || rg_path_climbs(rest) ? NULL : folder;
@@ -251,10 +251,7 @@ static void add_matches(struct rg_search *search, const char *path, const char *
 /* A folder is no file to read, and `file(var.x)` with an empty default leads to one. */
 static void add_file(struct rg_search *search, struct call call, const char *path)
 {
-	struct stat status;
-
-	if (stat(rg_folder_path(search->pool, search->folder, path), &status) == 0 &&
-	    S_ISDIR(status.st_mode))
+	if (rg_folder_exists(rg_folder_path(search->pool, search->folder, path)))
 		return;
 	rg_search_add_path(search, RG_IS_READ, path, "*");
 	add_contents(search, call, path, NULL);

@@ -2,7 +2,6 @@
 #include <openssl/pem.h>
 #include <runnergate/facts.h>
 #include <string.h>
-#include <time.h>
 
 #include "loader/base/crypto.h"
 #include "loader/base/text.h"

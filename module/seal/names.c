@@ -2,7 +2,6 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "loader/base/glob.h"
 #include "loader/base/text.h"
@@ -18,13 +17,6 @@ static const char *const separators[] = {
 	"\"'\r\n \t=,;",
 	"\"'\r\n \t=,;!#$%&()*:<>?[\\]^`{|}",
 };
-
-static bool is_folder(const char *path)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
 
 struct rg_reference *rg_search_add(struct rg_search *search, enum rg_reason reason,
 				   const char *path, const char *glob)
@@ -237,6 +229,7 @@ void rg_search_read(struct rg_search *search, const char *text, bool surely)
 	if (resolved && (surely || !rg_path_contains(resolved, search->folder->path)) &&
 	    !(text[known] && rg_map_get(&search->by_reason,
 					rg_pool_format(&pool, "%d%s", RG_IN_MODULE, resolved))))
-		rg_search_add_path(search, RG_IS_READ, path, is_folder(resolved) ? "*" : NULL);
+		rg_search_add_path(search, RG_IS_READ, path,
+				   rg_folder_exists(resolved) ? "*" : NULL);
 	rg_pool_release(&pool);
 }

@@ -302,7 +302,7 @@ static bool scan_source(void *context, struct rg_pool *pool, const struct rg_ent
 	char *rest;
 
 	if (!is_wanted(visit, entry) ||
-	    (search->downloads && rg_text_after(entry->path, search->downloads)) ||
+	    (search->downloads && rg_path_contains(search->downloads, entry->path)) ||
 	    !(search->computes_any || rg_glob_match_any(settings, entry->path)))
 		return true;
 	rest = read_text(pool, entry->path);

@@ -153,11 +153,10 @@ static bool is_read_anew(const char *path, const char *name)
 	static const char *const automatic[] = { "*.auto.tfvars", "*.auto.tfvars.json",
 						 "terraform.tfvars", "terraform.tfvars.json",
 						 NULL };
-	struct stat status;
 
 	return (rg_glob_match_any(automatic, name) ||
 		rg_glob_match_any(rg_configuration_files, name)) &&
-	       !(stat(path, &status) == 0 && S_ISDIR(status.st_mode));
+	       !rg_folder_exists(path);
 }
 
 static void check_folder(struct check *check)

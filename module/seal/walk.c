@@ -1,7 +1,6 @@
 /* Walks the files of a folder, passing over those that a pipeline leaves and no apply reads. */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -49,11 +48,10 @@ struct progress {
 /* The folder need not hold it yet. */
 static const char *locate(struct rg_pool *pool, const struct rg_folder *folder, const char *path)
 {
-	char *whole = rg_pool_string(pool, rg_folder_path(pool, folder, path));
-	const char *name = rg_pool_string(pool, strrchr(whole, '/') + 1);
-	const char *parent = rg_file_resolve(pool, dirname(whole));
+	const char *whole = rg_folder_path(pool, folder, path);
+	const char *parent = rg_file_resolve(pool, rg_path_folder(pool, whole));
 
-	return rg_pool_format(pool, "%s/%s", parent ? parent : "", name);
+	return rg_pool_format(pool, "%s%s", parent ? parent : "", strrchr(whole, '/'));
 }
 
 static void find_own_files(struct progress *progress, const struct rg_saved_plan *saved)
@@ -68,8 +66,7 @@ static void find_own_files(struct progress *progress, const struct rg_saved_plan
 
 	rg_list_add(pool, &progress->excluded, plan);
 	/* A data folder that holds the configuration would hide it. */
-	if (data && !rg_text_after(rg_pool_format(pool, "%s/", saved->folder->path),
-				   rg_pool_format(pool, "%s/", data)))
+	if (data && !rg_path_contains(data, saved->folder->path))
 		rg_list_add(pool, &progress->excluded, data);
 	if (state) {
 		state = locate(pool, saved->folder, state);

@@ -33,6 +33,13 @@ const char *rg_folder_path(struct rg_pool *pool, const struct rg_folder *folder,
 	return *path == '/' ? path : rg_pool_format(pool, "%s/%s", folder->path, path);
 }
 
+bool rg_folder_exists(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool rg_folder_in_checkout(const struct rg_folder *folder, const char *path)
 {
 	return rg_path_contains(folder->root, path);
@@ -171,11 +178,10 @@ static bool may_lead_to_unit(struct rg_pool *pool, const char *folder, const cha
 	const char *target;
 
 	if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
-		return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+		return rg_folder_exists(path);
 	target = rg_file_resolve(pool, path);
 	folder = rg_file_resolve(pool, folder);
-	return target && folder && !rg_path_contains(target, folder) &&
-	       stat(target, &status) == 0 && S_ISDIR(status.st_mode);
+	return target && folder && !rg_path_contains(target, folder) && rg_folder_exists(target);
 }
 
 /* Queues the subfolders, and returns the unit if it is among them. */

@@ -21,6 +21,8 @@ RG_MUST_USE rg_error rg_folder_read(struct rg_pool *pool, struct rg_folder *fold
 /* A path that Terraform was given, as an absolute one. */
 RG_MUST_USE const char *rg_folder_path(struct rg_pool *pool, const struct rg_folder *folder,
 				       const char *path);
+/* Whether the path leads to a folder, be it through links. */
+RG_MUST_USE bool rg_folder_exists(const char *path);
 RG_MUST_USE bool rg_folder_in_checkout(const struct rg_folder *folder, const char *path);
 /* The reverse, for a path without links: from the folder if in the checkout, else as it is. */
 RG_MUST_USE const char *rg_folder_name(struct rg_pool *pool, const struct rg_folder *folder,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "loader/base/buf.h"
+#include "loader/base/glob.h"
 #include "loader/base/text.h"
 
 #define MAX_NAME 28
@@ -51,33 +52,26 @@ struct parser {
 	bool operands_only;   /* after "--" */
 };
 
-static bool is_one_of(const char *word, const char *const *choices)
-{
-	while (*choices && !rg_text_is(word, *choices))
-		choices++;
-	return *choices != NULL;
-}
-
 static bool asks_for_help(const char *word)
 {
-	return is_one_of(word, (const char *const[]){ "-h", "-help", "--help", NULL });
+	return rg_glob_match_any((const char *const[]){ "-h", "-help", "--help", NULL }, word);
 }
 
 static bool asks_for_version(const char *word)
 {
-	return is_one_of(word, (const char *const[]){ "-v", "-version", "--version", NULL });
+	return rg_glob_match_any((const char *const[]){ "-v", "-version", "--version", NULL },
+				 word);
 }
 
 /* As Go's strconv.ParseBool. */
 static const char *read_boolean(const char *value)
 {
-	if (!value ||
-	    is_one_of(value, (const char *const[]){ "1", "t", "T", "TRUE", "true", "True", NULL }))
+	static const char *const yes[] = { "1", "t", "T", "TRUE", "true", "True", NULL };
+	static const char *const no[] = { "0", "f", "F", "FALSE", "false", "False", NULL };
+
+	if (!value || rg_glob_match_any(yes, value))
 		return "true";
-	if (is_one_of(value,
-		      (const char *const[]){ "0", "f", "F", "FALSE", "false", "False", NULL }))
-		return "false";
-	return NULL;
+	return rg_glob_match_any(no, value) ? "false" : NULL;
 }
 
 /* Any other word may be a secret that was put in the wrong place, and is never repeated. */
@@ -204,7 +198,7 @@ static const char *take_subcommand(struct parser *parser)
 		parser->next++;
 		return both;
 	}
-	first = asks_for_version(first) ? "version" : first ? first : "";
+	first = !first ? "" : asks_for_version(first) ? "version" : first;
 	invocation->subcommand = rg_subcommand_find(parser->pool, invocation->product, first);
 	return first;
 }
@@ -313,7 +307,7 @@ struct rg_invocation rg_invocation_for_replay(struct rg_pool *pool,
 	struct rg_invocation copy = { .product = init->product, .subcommand = init->subcommand };
 
 	for (size_t i = 0; i < init->flags.count; i++)
-		if (is_one_of(init->flags.at[i].key, kept))
+		if (rg_glob_match_any(kept, init->flags.at[i].key))
 			rg_pairs_add(pool, &copy.flags, init->flags.at[i].key,
 				     init->flags.at[i].value);
 	return copy;

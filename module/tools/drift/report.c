@@ -75,7 +75,7 @@ static void add_rows(struct rg_pool *pool, struct rg_rows *rows, const char *ver
 {
 	for (size_t i = 0; i < subjects->count; i++)
 		*RG_APPEND(pool, rows->at, rows->count) =
-			(struct rg_row){ verb, subjects->at[i], "" };
+			(struct rg_row){ verb, subjects->at[i], "", "" };
 }
 
 static struct rg_rows rows_of(struct rg_pool *pool, const struct rg_triage *triage)
@@ -88,7 +88,7 @@ static struct rg_rows rows_of(struct rg_pool *pool, const struct rg_triage *tria
 				*RG_APPEND(pool, rows.at, rows.count) =
 					(struct rg_row){ causes[cause].words,
 							 triage->findings[i].label,
-							 detail(pool, &triage->findings[i]) };
+							 detail(pool, &triage->findings[i]), "" };
 	add_rows(pool, &rows, "version since deployed", &triage->since.versions);
 	add_rows(pool, &rows, "file since deployed", &triage->since.files);
 	add_rows(pool, &rows, "differs, and is left so", &triage->left_alone);
