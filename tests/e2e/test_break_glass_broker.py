@@ -6,10 +6,7 @@ import json
 import pytest
 from test_approval import Signers, passing
 
-from support import processes
-from support.broker import provisioner
 from support.pipeline import PLAN, SEAL, digest_of, only_terraform
-from support.sts import STS
 
 pytestmark = only_terraform
 GATE = "approve required approval signers=signers on=apply,surgery"
@@ -140,33 +137,6 @@ def test_a_call_that_has_waited_meets_the_present_rules(project, broker, backend
         assert said in waiting.communicate()[0]
         assert bool(broker.records()[-1]["issued"]) == (waiting.returncode == 0)
     assert backend.resources() == ["a"]
-
-
-def test_only_deny_start_ends_the_renewal_of_a_role(gate, project, broker):
-    rules = (broker.config / "rules").read_text()
-    rules = rules.replace("lender ", "aws arn:aws:iam::111111111111:role/")
-    project.commit({"main.tf": provisioner("echo started; sleep 120")})
-
-    def renews(changed):
-        broker.write("rules.new", changed).replace(broker.config / "rules")
-        before = len(sts.requests)
-        processes.wait_for(lambda: len(sts.requests) > before + 1)
-
-    with STS() as sts:
-        broker.rules(rules)
-        for side in (gate, broker):
-            side.stack(issue=f"aws endpoint={sts.url} renew=1s")
-        project.run("init")
-        applying = project.start("apply", "-no-color", "-auto-approve")
-        try:
-            assert any("(local-exec): started" in line for line in applying.stdout)
-            renews(rules + DENY.replace("start", "apply"))
-            renews(rules + DENY + "nonsense\n")
-            broker.write("rules", rules + DENY)
-            assert any("cannot renew" in line and "incident-7" in line for line in applying.stdout)
-        finally:
-            applying.terminate()
-            applying.communicate()
 
 
 def test_explain_knows_that_a_recorded_call_prints_secrets(gate, project, broker):

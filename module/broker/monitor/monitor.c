@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sysexits.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -311,17 +311,11 @@ static void set_variables(struct rg_monitor *monitor)
 	add_all(pool, &monitor->authority.variables, variables);
 }
 
-static bool load(struct rg_monitor *monitor)
+rg_error rg_monitor_log_errors(const struct rg_monitor *monitor, struct rg_pool *pool,
+			       const struct rg_config *config)
 {
-	struct rg_config *config = &monitor->wrapper.config;
-
-	if (!rg_broker_load(monitor->pool, monitor->server->config, config, &monitor->settings)) {
-		dprintf(monitor->sandbox.log, "%s", rg_outcome_bad_config(monitor->pool, config));
-		return false;
-	}
-	monitor->authority.issuer = monitor->settings.issuer;
-	set_variables(monitor);
-	return true;
+	dprintf(monitor->sandbox.log, "%s", rg_outcome_bad_config(pool, config));
+	return rg_error_of("has an error in its configuration, which its log names");
 }
 
 /* Sets the job's exit status. An error is for a call that gets no decision. */
@@ -329,6 +323,7 @@ static rg_error serve(struct rg_monitor *monitor, int *status)
 {
 	const struct rg_fields *call = &monitor->call;
 	struct rg_evidence *evidence = &monitor->wrapper.evidence;
+	struct rg_config *config = &monitor->wrapper.config;
 	const char *named = rg_fields_get(call, "action");
 	enum rg_action action;
 
@@ -342,8 +337,12 @@ static rg_error serve(struct rg_monitor *monitor, int *status)
 			"speaks another version of the protocol; upgrade the older side");
 	if (!evidence->target || strlen(evidence->target) > MAX_NAME)
 		return rg_error_of("was not told a target");
-	if (!load(monitor))
-		return rg_error_of("has an error in its configuration, which its log names");
+	if (monitor->pidfd < 0)
+		return rg_error_of("cannot call pidfd_open; allow it that system call");
+	if (!rg_broker_load(monitor->pool, monitor->server->config, config, &monitor->settings))
+		return rg_monitor_log_errors(monitor, monitor->pool, config);
+	monitor->authority.issuer = monitor->settings.issuer;
+	set_variables(monitor);
 	if (rg_text_is(evidence->command, rg_products[RG_TERRAFORM]) ||
 	    rg_text_is(evidence->command, rg_products[RG_TOFU]))
 		*status = serve_terraform(monitor);
@@ -388,6 +387,8 @@ void rg_monitor_serve(const struct rg_server *server, int fd, int log)
 			     .context = &monitor,
 			     .surgery_site = &rg_broker_surgery_site,
 			     .authority = &monitor.authority },
+		.pid = getpid(),
+		.pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0),
 	};
 	struct rg_fields end = rg_question_new(&monitor, "exit");
 	int status = RG_WRAPPER_FAILURE;
@@ -407,5 +408,6 @@ void rg_monitor_serve(const struct rg_server *server, int fd, int log)
 	fflush(stdout);
 	problem = rg_job_tell(&monitor, &end);
 	(void)problem; /* there is nobody left to tell */
+	close(monitor.pidfd);
 	rg_pool_release(&pool);
 }

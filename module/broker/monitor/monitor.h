@@ -60,6 +60,8 @@ struct rg_monitor {
 	struct rg_bytes generated; /* a bundle */
 
 	const char *claim; /* the file that says that the digest is used, until Terraform starts */
+	pid_t pid;
+	int pidfd; /* for the process that renews, which may outlive us and so our id */
 };
 
 /* A step of the decision, or a part of one. It objects, or with an error it could not tell. */
@@ -67,6 +69,9 @@ typedef rg_error rg_monitor_step(struct rg_monitor *monitor, struct rg_evaluatio
 RG_PRINTF(2, 3)
 void rg_evaluation_object(struct rg_evaluation *evaluation, const char *format, ...);
 
+/* For one that did not load. The job gets only the error that this returns. */
+RG_MUST_USE rg_error rg_monitor_log_errors(const struct rg_monitor *monitor, struct rg_pool *pool,
+					   const struct rg_config *config);
 /* With `env` or secret-env. */
 RG_MUST_USE bool rg_monitor_sets(const struct rg_monitor *monitor, const char *variable);
 
@@ -91,7 +96,7 @@ RG_MUST_USE bool rg_identity_open_seal(const struct rg_monitor *monitor, const c
 
 /* rules.c: the configuration as it is now. */
 rg_monitor_step rg_present_rules_confirm;
-/* An error once `deny start` holds for the job. */
+/* If they do not load, or `deny start` holds for the job, interrupts the call and says why. */
 RG_MUST_USE rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor,
 						    struct rg_pool *pool,
 						    const struct rg_facts *job);

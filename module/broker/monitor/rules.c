@@ -2,30 +2,30 @@
  * The configuration as it is now. A call loads it when it begins, and its job chooses how long it
  * then takes: it can wait for its turn, answer slowly, and run for as long as max-time.
  */
-#include <stdio.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "loader/base/text.h"
 #include "module/broker/keys.h"
 #include "module/broker/monitor/monitor.h"
-#include "module/decide/outcome.h"
 #include "module/platform/platform.h"
 #include "module/rules/match.h"
 
-static bool reload(const struct rg_monitor *monitor, struct rg_pool *pool, struct rg_config *config)
+static rg_error reload(const struct rg_monitor *monitor, struct rg_pool *pool,
+		       struct rg_config *config)
 {
 	*config = monitor->wrapper.config;
 	config->rules = (struct rg_rules){ 0 };
 	config->report = (struct rg_report){ .pool = pool };
 	rg_rules_load(&config->rules, &config->install, &config->report);
-	return config->report.refusals == 0;
+	return config->report.refusals == 0 ? RG_OK : rg_monitor_log_errors(monitor, pool, config);
 }
 
-static bool are_alike(const struct rg_target *target, const struct rg_target *other)
+/* No word of the rules holds a control character. */
+static const char *text_of(struct rg_pool *pool, const struct rg_target *target)
 {
-	for (size_t i = 0; i < target->words.count && i < other->words.count; i++)
-		if (!rg_text_is(target->words.at[i], other->words.at[i]))
-			return false;
-	return target->words.count == other->words.count;
+	return rg_list_join(pool, &target->words, "\x1f");
 }
 
 /* The plan has grown older. Its maker may have been denied since, or its key withdrawn. */
@@ -66,11 +66,10 @@ rg_error rg_present_rules_confirm(struct rg_monitor *monitor, struct rg_evaluati
 	struct rg_decision decision;
 	struct rg_config present;
 	struct rg_list reasons;
+	rg_error problem = reload(monitor, monitor->pool, &present);
 
-	if (!reload(monitor, monitor->pool, &present)) {
-		dprintf(monitor->sandbox.log, "%s", rg_outcome_bad_config(monitor->pool, &present));
-		return rg_error_of("has an error in its configuration, which its log names");
-	}
+	if (problem)
+		return problem;
 	request.conclusions.job = &evaluation->dispatch.facts;
 	request.screening = request.hypothetical = true;
 	decision = rg_decide(monitor->pool, &present, &request);
@@ -78,7 +77,8 @@ rg_error rg_present_rules_confirm(struct rg_monitor *monitor, struct rg_evaluati
 		check_sealer(monitor, &present, &decision);
 	if (rg_config_stack_has_changed(&present))
 		object_to_change(evaluation, "stack");
-	if (decision.target && !are_alike(decision.target, monitor->target))
+	if (decision.target && !rg_text_is(text_of(monitor->pool, decision.target),
+					   text_of(monitor->pool, monitor->target)))
 		object_to_change(evaluation, "target");
 	if (decision.verdict == RG_PASS)
 		return RG_OK;
@@ -89,7 +89,10 @@ rg_error rg_present_rules_confirm(struct rg_monitor *monitor, struct rg_evaluati
 	return RG_OK;
 }
 
-/* An apply that loses its role cannot save its state, so no lesser change of the rules counts. */
+/*
+ * Rules that do not load may hold a denial. A renewal comes well before the credentials expire, so
+ * a Terraform that is interrupted now, as if its job were cancelled, can still save its state.
+ */
 rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor, struct rg_pool *pool,
 					const struct rg_facts *job)
 {
@@ -98,8 +101,12 @@ rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor, struct
 	const struct rg_question question = { .rules = &present.rules,
 					      .facts = job,
 					      .action = RG_START };
+	const rg_error problem = reload(monitor, pool, &present);
 
-	return reload(monitor, pool, &present) && rg_rules_deny(&question, &report)
-		       ? rg_error_of(rg_note_text(pool, &report.notes[0], ""))
-		       : RG_OK;
+	if (!problem && !rg_rules_deny(&question, &report))
+		return RG_OK;
+	syscall(SYS_pidfd_send_signal, monitor->pidfd, SIGINT, NULL, 0);
+	return rg_error_new(pool, "this run is interrupted: %s%s", problem ? "the broker " : "",
+			    problem ? rg_error_text(problem)
+				    : rg_note_text(pool, &report.notes[0], ""));
 }

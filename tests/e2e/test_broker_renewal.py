@@ -1,0 +1,97 @@
+"""What a broker's present rules do to a running apply, when its role is due for renewal."""
+
+import contextlib
+import threading
+
+import pytest
+
+from support import processes
+from support.broker import CODE, provisioner
+from support.pipeline import only_terraform
+from support.sts import STS
+
+pytestmark = only_terraform
+DENY = "deny start {\nname incident-7\nrepository acme/network\n}\n"
+# The first resource is made before the second one's provisioner starts.
+SLOW = CODE.replace('"a"', '"first"') + provisioner(
+    "echo started ${terraform_data.first.id}; sleep 60"
+).replace("$${", "${")
+
+
+def add_rules(broker, text):
+    """In one step, as a deployment does."""
+    broker.write("rules.new", broker.usual + text).replace(broker.config / "rules")
+
+
+@pytest.fixture
+def sts(gate, broker):
+    rules = (broker.config / "rules").read_text()
+    broker.usual = rules.replace("lender ", "aws arn:aws:iam::111111111111:role/")
+    broker.rules(broker.usual)
+    with STS() as server:
+        for side in (gate, broker):
+            side.stack(issue=f"aws endpoint={server.url} renew=1s")
+        yield server
+
+
+@contextlib.contextmanager
+def applying(project):
+    project.commit({"main.tf": SLOW})
+    project.run("init")
+    with project.start("apply", "-no-color", "-auto-approve") as process:
+        try:
+            assert any("(local-exec): started" in line for line in process.stdout)
+            yield process
+        finally:
+            process.terminate()
+            process.stdout.read()
+
+
+@contextlib.contextmanager
+def held_renewal(sts):
+    """The next one cannot begin meanwhile."""
+    arrived, release, answer = threading.Event(), threading.Event(), sts.answer
+
+    def hold(request):
+        arrived.set()
+        release.wait(60)
+        return answer(request)
+
+    sts.answer = hold
+    try:
+        assert arrived.wait(60)
+        yield
+    finally:
+        release.set()
+
+
+@pytest.mark.parametrize(
+    "added, reason",
+    [(DENY, "incident-7"), ("nonsense\n" + DENY[:-2], "has an error in its configuration")],
+    ids=["denied", "mistyped"],
+)
+def test_run_loses_its_role_and_keeps_its_state(project, broker, backend, sts, added, reason):
+    with applying(project) as process:
+        with held_renewal(sts):
+            add_rules(broker, added)
+            renewed = len(sts.requests)
+        said = process.stdout.read()
+        assert process.wait() == 1, said
+    assert "cannot renew" in said and "this run is interrupted" in said and reason in said
+    assert said.count("Interrupt received") == 1 and "Two interrupts" not in said
+    assert len(sts.requests) == renewed
+    assert "first" in backend.resources() and not backend.locked
+    assert broker.records()[-1]["exit_code"] == 1
+    assert "nonsense" not in said and ("nonsense" in broker.said()) == ("nonsense" in added)
+
+
+def test_mended_mistake_or_lesser_denial_ends_no_renewal(project, broker, sts):
+    with applying(project) as process:
+        with held_renewal(sts):
+            add_rules(broker, "nonsense\n")
+            add_rules(broker, DENY.replace("start", "apply"))
+            renewed = len(sts.requests)
+        processes.wait_for(lambda: len(sts.requests) > renewed + 1)
+        assert process.poll() is None
+        process.terminate()
+        assert "this run is interrupted" not in process.stdout.read()
