@@ -265,7 +265,7 @@ bool rg_file_steers_terraform(const char *name)
 	static const char *const names[] = { RG_LOCK_FILE, "*.tfstate",	   "terraform-provi*",
 					     "*.tftest.*", "*.tofutest.*", NULL };
 	static const char *const paths[] = { "terraform.d/*", "*/terraform.d/*", NULL };
-	const char *last = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+	const char *last = basename(name);
 
 	return rg_glob_match_any(rg_configuration_files, last) || rg_glob_match_any(names, last) ||
 	       rg_glob_match_any(paths, name);

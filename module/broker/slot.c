@@ -44,22 +44,25 @@ static void close_lock(void *fd)
 /* Sets errno, to EWOULDBLOCK if the slot is in use. */
 static bool lock(struct rg_sandbox *sandbox, const char *slot)
 {
-	int *fd = rg_pool_alloc(sandbox->pool, 1, sizeof(*fd));
-	int error;
+	struct rg_pool scratch = { 0 }; /* a call that waits comes here ten times a second */
+	const int fd =
+		open(rg_pool_format(&scratch, "%s/lock", slot), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	const bool locked = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
+	const int error = errno;
 
-	*fd = open(rg_pool_format(sandbox->pool, "%s/lock", slot), O_RDWR | O_CREAT | O_CLOEXEC,
-		   0600);
-	if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) == 0) {
-		rg_pool_adopt(sandbox->pool, close_lock, fd);
+	if (locked) {
+		int *kept = rg_pool_alloc(sandbox->pool, 1, sizeof(*kept));
+
+		*kept = fd;
+		rg_pool_adopt(sandbox->pool, close_lock, kept);
 		sandbox->slot = slot;
-		sandbox->lock = (struct rg_memfile){ .fd = *fd };
-		return true;
+		sandbox->lock = (struct rg_memfile){ .fd = fd };
+	} else if (fd >= 0) {
+		close(fd);
 	}
-	error = errno;
-	if (*fd >= 0)
-		close(*fd);
+	rg_pool_release(&scratch);
 	errno = error;
-	return false;
+	return locked;
 }
 
 /* No sandbox can write there. After a reboot, the name may be another user's. */

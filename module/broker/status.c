@@ -70,8 +70,8 @@ static bool can_make_sandbox(struct rg_pool *pool, const struct rg_server *serve
 	const long long now = rg_clock_ms();
 	rg_error problem;
 
-	rg_signals_hold(); /* or a caller could cut each trial short, and keep an old result alive
-			    */
+	/* Or a caller could cut each trial short, and keep an old result alive. */
+	rg_signals_hold();
 	if (now < due ||
 	    !atomic_compare_exchange_strong(&shared->next_trial, &due, now + TRIAL_PAUSE_MS))
 		return !atomic_load(&shared->trial_failed);

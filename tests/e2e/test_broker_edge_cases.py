@@ -335,7 +335,9 @@ def test_ephemeral_variable_is_a_credential_and_no_input(project, broker):
     broker.edit_target("inputs TF_VAR_token")
     env = {"TF_VAR_token": "x"}
     assert "takes the ephemeral TF_VAR_token" in project.plan(env=env, status=1).stderr
+    assert "takes the ephemeral TF_VAR_token" in project.plan("-var=token=x", status=1).stderr
     assert not (project.cwd / PLAN).exists()
     broker.edit_target("keep-env TF_VAR_token")
+    project.plan("-var=token=x")
     project.plan(env=env)
     project.apply(env=env)

@@ -63,7 +63,6 @@ static const char *folder_of(const struct rg_fields *question)
 bool rg_client_list_objects(struct rg_client *client, const struct rg_fields *question)
 {
 	const char *commit = rg_fields_get(question, "commit");
-
 	struct rg_program_result result;
 	const char *listing;
 

@@ -138,11 +138,6 @@ static bool needs_target(const struct rg_invocation *call)
 	       rg_invocation_is(call, "modules");
 }
 
-static const char *last_name(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /* A path in the checkout is named from the Terraform folder, and a plan by its last name. */
 static struct rg_invocation portable(const struct rg_wrapper *wrapper,
 				     const struct rg_invocation *call)
@@ -157,13 +152,13 @@ static struct rg_invocation portable(const struct rg_wrapper *wrapper,
 					   : NULL;
 
 		rg_pairs_add(pool, &copy.flags, flag->key,
-			     rg_text_is(flag->key, "out") ? last_name(flag->value)
+			     rg_text_is(flag->key, "out") ? basename(flag->value)
 			     : path ? rg_folder_name(pool, &wrapper->folder, path)
 				    : flag->value);
 	}
 	for (size_t i = 0; i < call->operands.count; i++)
 		rg_list_add(pool, &copy.operands,
-			    rg_invocation_plan(call) ? last_name(call->operands.at[i])
+			    rg_invocation_plan(call) ? basename(call->operands.at[i])
 						     : call->operands.at[i]);
 	return copy;
 }

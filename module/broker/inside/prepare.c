@@ -53,21 +53,27 @@ static void answer_variable_files(struct rg_step *step, const struct rg_folder *
 }
 
 /* Files that the replayed init shares with the call are looked at twice, and refused once. */
-static void check_paths(struct rg_step *step, const struct rg_folder *folder,
+static bool check_paths(struct rg_step *step, const struct rg_folder *folder,
 			const struct rg_invocation *call, const struct rg_bundle *inputs)
 {
-	for (size_t i = 0; i < call->flags.count && !rg_fields_get(&step->answer, "objection");
-	     i++) {
+	for (size_t i = 0; i < call->flags.count; i++) {
 		const struct rg_pair *flag = &call->flags.at[i];
-		const char *path = rg_flag_names_file(flag) ? resolve(step, folder, flag) : NULL;
+		const char *path;
 
-		if (path && rg_text_is(flag->key, "var-file"))
+		if (!rg_flag_names_file(flag))
+			continue;
+		if (!(path = resolve(step, folder, flag)))
+			return false;
+		if (rg_text_is(flag->key, "var-file"))
 			answer_variable_file(step, folder, path);
-		if (path && rg_text_is(flag->key, "backend-config") &&
-		    rg_bundle_get(inputs, path + strlen(RG_CHECKOUT "/")).data)
+		if (rg_text_is(flag->key, "backend-config") &&
+		    rg_bundle_get(inputs, path + strlen(RG_CHECKOUT "/")).data) {
 			rg_step_object(step, "-backend-config=%s must be as the commit has it",
 				       flag->value);
+			return false;
+		}
 	}
+	return true;
 }
 
 static void answer_backend(struct rg_step *step, const struct rg_folder *folder,
@@ -165,9 +171,9 @@ rg_error rg_step_prepare(struct rg_step *step)
 				     "broker's administrator add them to a mirror");
 	if (problem || (problem = clear_own_names(step)))
 		return problem;
-	check_paths(step, &folder, &call, &inputs);
-	check_paths(step, &folder, &init, &inputs);
-	if (rg_fields_get(&step->answer, "objection"))
+	if (rg_fields_get(&step->answer, "objection") ||
+	    !check_paths(step, &folder, &call, &inputs) ||
+	    !check_paths(step, &folder, &init, &inputs))
 		return RG_OK;
 	answer_variable_files(step, &folder);
 	answer_backend(step, &folder, &init);

@@ -68,17 +68,6 @@ static struct rg_list for_plugins(const struct rg_monitor *monitor)
 	return globs;
 }
 
-/* The broker's own value wins. */
-static bool add_new(struct rg_pool *pool, struct rg_pairs *variables,
-		    const struct rg_pair *variable)
-{
-	const bool is_new = !rg_pairs_get(variables, variable->key);
-
-	if (is_new)
-		rg_pairs_add(pool, variables, variable->key, variable->value);
-	return is_new;
-}
-
 /* A plan that silently lacked one would not be the plan that the pipeline means. */
 static void check_withheld(struct rg_monitor *monitor, struct rg_evaluation *evaluation)
 {
@@ -130,11 +119,12 @@ static void take_variables(struct rg_monitor *monitor, const struct rg_pairs *gi
 		if (!rg_variable_may_travel(at->key))
 			continue;
 		if (kept || rg_glob_match_any(shown.at, at->key))
-			add_new(pool, &monitor->authority.variables, at);
+			rg_variable_add(pool, &monitor->authority.variables, at);
 		if (kept)
-			add_new(pool, variables, at);
-		else if (rg_glob_match_any(inputs->at, at->key) && add_new(pool, variables, at))
-			add_new(pool, &monitor->sources.variables, at);
+			rg_variable_add(pool, variables, at);
+		else if (rg_glob_match_any(inputs->at, at->key) &&
+			 rg_variable_add(pool, variables, at))
+			rg_variable_add(pool, &monitor->sources.variables, at);
 	}
 }
 

@@ -288,11 +288,19 @@ static int serve_terraform(struct rg_monitor *monitor)
 	return rg_wrapper_gate(&monitor->wrapper, call);
 }
 
-static void add_all(struct rg_pool *pool, struct rg_pairs *to, const struct rg_pairs *from)
+bool rg_variable_add(struct rg_pool *pool, struct rg_pairs *to, const struct rg_pair *variable)
+{
+	const bool is_new = !rg_pairs_get(to, variable->key);
+
+	if (is_new)
+		rg_pairs_add(pool, to, variable->key, variable->value);
+	return is_new;
+}
+
+void rg_variables_add(struct rg_pool *pool, struct rg_pairs *to, const struct rg_pairs *from)
 {
 	for (size_t i = 0; i < from->count; i++)
-		if (!rg_pairs_get(to, from->at[i].key))
-			rg_pairs_add(pool, to, from->at[i].key, from->at[i].value);
+		rg_variable_add(pool, to, &from->at[i]);
 }
 
 /* Terraform gets nothing of the broker's own environment. Plugins get its proxy settings. */
@@ -304,11 +312,11 @@ static void set_variables(struct rg_monitor *monitor)
 	struct rg_pairs *variables = &monitor->wrapper.evidence.variables;
 	struct rg_pool *pool = monitor->pool;
 
-	add_all(pool, variables, &(struct rg_pairs){ fixed, RG_COUNT(fixed) });
-	add_all(pool, variables, &monitor->settings.variables);
-	add_all(pool, variables, &(struct rg_pairs){ usual, RG_COUNT(usual) });
+	rg_variables_add(pool, variables, &(struct rg_pairs){ fixed, RG_COUNT(fixed) });
+	rg_variables_add(pool, variables, &monitor->settings.variables);
+	rg_variables_add(pool, variables, &(struct rg_pairs){ usual, RG_COUNT(usual) });
 	monitor->authority.variables = rg_call_proxy_variables(pool, &monitor->server->variables);
-	add_all(pool, &monitor->authority.variables, variables);
+	rg_variables_add(pool, &monitor->authority.variables, variables);
 }
 
 rg_error rg_monitor_log_errors(const struct rg_monitor *monitor, struct rg_pool *pool,

@@ -74,6 +74,9 @@ RG_MUST_USE rg_error rg_monitor_log_errors(const struct rg_monitor *monitor, str
 					   const struct rg_config *config);
 /* With `env` or secret-env. */
 RG_MUST_USE bool rg_monitor_sets(const struct rg_monitor *monitor, const char *variable);
+/* A variable that is set keeps its value, so the broker's own wins. False if this one was. */
+bool rg_variable_add(struct rg_pool *pool, struct rg_pairs *to, const struct rg_pair *variable);
+void rg_variables_add(struct rg_pool *pool, struct rg_pairs *to, const struct rg_pairs *from);
 
 /* job.c: what the monitor asks of the job. */
 RG_MUST_USE struct rg_fields rg_question_new(const struct rg_monitor *monitor, const char *subject);

@@ -163,22 +163,25 @@ static rg_error collect(struct rg_monitor *monitor, struct rg_bytes *generated)
 }
 
 /* The plan would hold a value that is not to be stored, and its apply would need it anew. */
-static rg_error check_ephemeral(const struct rg_monitor *monitor, const struct rg_plan *plan)
+static rg_error check_ephemeral(struct rg_monitor *monitor, const struct rg_plan *plan)
 {
 	const struct rg_pairs *flags = &monitor->invocation.flags;
+	struct rg_pool *pool = monitor->pool;
+	struct rg_map given = { 0 };
 
+	for (size_t i = 0; i < flags->count; i++) {
+		const char *name = rg_flag_variable(pool, &flags->at[i]);
+
+		if (name && !is_credential(monitor, &flags->at[i]))
+			rg_map_put(pool, &given, name, monitor);
+	}
 	for (size_t i = 0; i < plan->ephemeral.count; i++) {
-		const char *name = rg_pool_format(monitor->pool, RG_VARIABLE_PREFIX "%s",
-						  plan->ephemeral.at[i]);
-		bool is_input = rg_pairs_get(&monitor->sources.variables, name);
+		const char *name =
+			rg_pool_format(pool, RG_VARIABLE_PREFIX "%s", plan->ephemeral.at[i]);
 
-		for (size_t j = 0; j < flags->count && !is_input; j++)
-			is_input =
-				rg_text_is(rg_flag_variable(monitor->pool, &flags->at[j]), name) &&
-				!is_credential(monitor, &flags->at[j]);
-		if (is_input)
+		if (rg_map_get(&given, name) || rg_pairs_get(&monitor->sources.variables, name))
 			return rg_error_new(
-				monitor->pool,
+				pool,
 				"takes the ephemeral %.100s as an input; name that in the "
 				"target's keep-env or secret-env instead",
 				name);
@@ -277,29 +280,26 @@ static rg_error open_seal(struct rg_monitor *monitor, const struct rg_bundle *de
 }
 
 /* Another file could give an ephemeral variable a value that nobody has reviewed. */
-static void check_variable_files(const struct rg_monitor *monitor, struct rg_evaluation *evaluation)
+static void check_variable_files(struct rg_monitor *monitor, struct rg_evaluation *evaluation)
 {
 	const struct rg_pairs *planned = &monitor->planned.init.flags;
 	const struct rg_pairs *given = &monitor->invocation.flags;
+	struct rg_map known = { 0 };
 
-	for (size_t i = 0; i < given->count; i++) {
-		bool known = !rg_text_is(given->at[i].key, "var-file");
-
-		for (size_t j = 0; j < planned->count && !known; j++)
-			known = rg_text_is(planned->at[j].key, "var-file") &&
-				rg_text_is(planned->at[j].value, given->at[i].value);
-		if (!known)
+	for (size_t i = 0; i < planned->count; i++)
+		if (rg_text_is(planned->at[i].key, "var-file"))
+			rg_map_put(monitor->pool, &known, planned->at[i].value, monitor);
+	for (size_t i = 0; i < given->count; i++)
+		if (rg_text_is(given->at[i].key, "var-file") &&
+		    !rg_map_get(&known, given->at[i].value))
 			rg_evaluation_object(evaluation, "a -var-file is not one that the plan was "
 							 "made with; leave it out");
-	}
 }
 
 /* The workspace is to be made from what the plan was, and from nothing of this job's. */
 static void adopt_sources(struct rg_monitor *monitor)
 {
-	const struct rg_pairs *planned = &monitor->planned.variables;
 	const struct rg_pairs *flags = &monitor->invocation.flags;
-	struct rg_pairs *variables = &monitor->wrapper.evidence.variables;
 
 	monitor->sources.start = monitor->planned.start;
 	monitor->sources.init = monitor->planned.init;
@@ -308,10 +308,8 @@ static void adopt_sources(struct rg_monitor *monitor)
 			rg_pairs_add(monitor->pool, &monitor->sources.init.flags, flags->at[i].key,
 				     flags->at[i].value);
 	monitor->sources.files = monitor->planned.files;
-	for (size_t i = 0; i < planned->count; i++)
-		if (!rg_pairs_get(variables, planned->at[i].key))
-			rg_pairs_add(monitor->pool, variables, planned->at[i].key,
-				     planned->at[i].value);
+	rg_variables_add(monitor->pool, &monitor->wrapper.evidence.variables,
+			 &monitor->planned.variables);
 }
 
 rg_error rg_encrypted_plan_open(struct rg_monitor *monitor, struct rg_evaluation *evaluation)
@@ -346,8 +344,7 @@ rg_error rg_encrypted_plan_open(struct rg_monitor *monitor, struct rg_evaluation
 	return rg_approvals_lay_out(monitor, &delivery);
 }
 
-/* Other code could read the plan's inputs. Under `same files`, it could also have forged the plan.
- */
+/* Other code could read the plan's inputs, and under `same files` could have forged the plan. */
 rg_error rg_encrypted_plan_compare_tree(struct rg_monitor *monitor,
 					struct rg_evaluation *evaluation)
 {
