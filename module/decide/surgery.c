@@ -59,7 +59,7 @@ static rg_error make_request(struct rg_evaluation *evaluation, struct rg_surgery
 	struct rg_surgery_sources sources = { 0 };
 	const struct rg_request_inputs inputs = {
 		.pool = evaluation->pool,
-		.target = evaluation->decision.target,
+		.target = surgery->target,
 		.place = evaluation->request->conclusions.place,
 		.job = facts,
 		.call = surgery->call,
@@ -77,10 +77,12 @@ static rg_error make_request(struct rg_evaluation *evaluation, struct rg_surgery
 static rg_verdict ask(struct rg_evaluation *evaluation, struct rg_surgery *surgery,
 		      const struct rg_stack *gates)
 {
-	rg_error problem = make_request(evaluation, surgery);
+	rg_error problem;
 	rg_verdict verdict;
 
-	if (problem) {
+	surgery->target = evaluation->decision.target;
+	surgery->enforced = can_refuse(gates) && evaluation->request->enforcement == RG_ENFORCE_ALL;
+	if ((problem = make_request(evaluation, surgery))) {
 		rg_report_add(&evaluation->decision.report,
 			      can_refuse(gates) ? RG_REFUSAL : RG_WARNING, gates->lines->location,
 			      gates->lines->name, "this surgery cannot be approved: %s",

@@ -13,6 +13,8 @@ struct rg_surgery {
 	const void *context;
 
 	/* The decision sets these. */
+	const struct rg_target *target;
+	bool enforced;		   /* without an approval, the call is refused */
 	struct rg_invocation held; /* the call to run: it names the very bytes that were hashed */
 	struct rg_surgery_request request; /* without a body unless one was made */
 	bool unapproved;

@@ -310,7 +310,7 @@ int rg_wrapper_ask(const struct rg_wrapper *wrapper, const struct rg_invocation 
 		return rg_wrapper_fail(wrapper, "cannot make a file in memory: %s",
 				       strerror(errno));
 	status = unless_lost(wrapper, execute(wrapper, invocation, environment, &output));
-	*answer = rg_file_read(wrapper->pool, output.path, 16 * RG_MIB);
+	*answer = rg_file_read(wrapper->pool, output.path, 256 * RG_MIB);
 
 	return answer->data ? status : rg_wrapper_fail(wrapper, "%s", answer->problem);
 }

@@ -7,16 +7,17 @@
 #include "loader/base/text.h"
 #include "module/platform/output.h"
 
-static const struct rg_surgery_site *site_of(const struct rg_wrapper *wrapper)
-{
-	static const struct rg_surgery_site job = { rg_surgery_gather, rg_requests_save };
-
-	return wrapper->surgery_site ? wrapper->surgery_site : &job;
-}
-
 static rg_error gather(struct rg_surgery *surgery, struct rg_surgery_sources *sources)
 {
-	return site_of(surgery->context)->gather(surgery->context, &surgery->held, sources);
+	const struct rg_wrapper *wrapper = surgery->context;
+	rg_error problem;
+
+	if (wrapper->surgery_site)
+		return wrapper->surgery_site->gather(wrapper, sources);
+	if ((problem = rg_surgery_gather(wrapper, &surgery->held, sources)) ||
+	    (problem = rg_surgery_hash_code(wrapper, surgery->target, sources)))
+		return problem;
+	return surgery->enforced ? rg_surgery_read_state(wrapper, &surgery->held, sources) : RG_OK;
 }
 
 struct rg_surgery *rg_surgery_new(const struct rg_wrapper *wrapper,
@@ -33,7 +34,10 @@ struct rg_surgery *rg_surgery_new(const struct rg_wrapper *wrapper,
 void rg_surgery_leave_request(const struct rg_wrapper *wrapper,
 			      const struct rg_surgery_request *request)
 {
-	site_of(wrapper)->save_request(wrapper, request);
+	if (wrapper->surgery_site)
+		wrapper->surgery_site->save_request(wrapper, request);
+	else
+		rg_requests_save(wrapper, request);
 	wrapper->site->tell_step(wrapper, NULL, rg_request_markdown(wrapper->pool, request));
 	wrapper->site->tell_step(wrapper, "digest", request->digest);
 }
@@ -91,6 +95,9 @@ static void tell_difference(const char *path, const struct rg_surgery_request *r
 	if (members.count > 0)
 		rg_output_message("%s is not for this call: it differs in %s",
 				  strrchr(path, '/') + 1, rg_list_join(&pool, &members, ", "));
+	if (rg_list_has(&members, "state"))
+		rg_output_message("the state has changed since that request; make sure that its "
+				  "surgery has not run already");
 	rg_pool_release(&pool);
 }
 

@@ -5,11 +5,9 @@
 #include "module/decide/surgery.h"
 #include "module/run/wrapper.h"
 
-/* What differs between a job and a broker. */
+/* What a broker does in place of the job's side, below. */
 struct rg_surgery_site {
-	/* May point the call at copies of its files that nobody can change. */
-	rg_error (*gather)(const struct rg_wrapper *wrapper, struct rg_invocation *call,
-			   struct rg_surgery_sources *sources);
+	rg_error (*gather)(const struct rg_wrapper *wrapper, struct rg_surgery_sources *sources);
 	void (*save_request)(const struct rg_wrapper *wrapper,
 			     const struct rg_surgery_request *request);
 };
@@ -24,8 +22,14 @@ void rg_surgery_leave_request(const struct rg_wrapper *wrapper,
 RG_MUST_USE struct rg_pairs rg_requests_list(const struct rg_wrapper *wrapper);
 void rg_requests_save(const struct rg_wrapper *wrapper, const struct rg_surgery_request *request);
 
-/* As `gather` above, for the job. */
+/* Together, these fill the sources in a job. The first points the call at copies of its files. */
 RG_MUST_USE rg_error rg_surgery_gather(const struct rg_wrapper *wrapper, struct rg_invocation *call,
 				       struct rg_surgery_sources *sources);
+RG_MUST_USE rg_error rg_surgery_hash_code(const struct rg_wrapper *wrapper,
+					  const struct rg_target *target,
+					  struct rg_surgery_sources *sources);
+RG_MUST_USE rg_error rg_surgery_read_state(const struct rg_wrapper *wrapper,
+					   const struct rg_invocation *call,
+					   struct rg_surgery_sources *sources);
 
 #endif

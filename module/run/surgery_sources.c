@@ -11,6 +11,8 @@
 #include "module/run/surgery.h"
 #include "module/seal/files.h"
 #include "module/seal/surgery.h"
+#include "module/terraform/lock.h"
+#include "module/terraform/overrides.h"
 
 #define MAX_FILE (256 * RG_MIB)
 #define LINK_FOLDER "/dev/shm/runnergate-XXXXXX"
@@ -113,7 +115,9 @@ static rg_error hold_input(const struct gathering *gathering)
 
 static rg_error hold_arguments(const struct gathering *gathering, struct rg_invocation *call)
 {
-	static const char *const folders[] = { "config", "from-module", "plugin-dir", NULL };
+	/* They name other code, or another state, than the request would. */
+	static const char *const elsewhere[] = { "config", "from-module", "plugin-dir",
+						 "state",  "state-out",	  NULL };
 	struct rg_invocation held = *call;
 	struct rg_pool *pool = gathering->pool;
 	rg_error problem = RG_OK;
@@ -122,12 +126,12 @@ static rg_error hold_arguments(const struct gathering *gathering, struct rg_invo
 	for (size_t i = 0; i < call->flags.count && !problem; i++) {
 		struct rg_pair flag = call->flags.at[i];
 
-		if (rg_glob_match_any(folders, flag.key))
-			problem = rg_error_new(
-				pool, "no request covers what -%s names; leave it out", flag.key);
-		else if (rg_surgery_flag_is_file(call, &flag))
+		if (rg_surgery_flag_is_file(call, &flag))
 			problem = hold_file(gathering, rg_pool_format(pool, "a -%s", flag.key),
 					    &flag.value);
+		else if (rg_glob_match_any(elsewhere, flag.key))
+			problem = rg_error_new(
+				pool, "no request covers what -%s names; leave it out", flag.key);
 		rg_pairs_add(pool, &held.flags, flag.key, flag.value);
 	}
 	if (!problem && rg_surgery_operand_is_file(call)) {
@@ -145,38 +149,49 @@ static rg_error hold_arguments(const struct gathering *gathering, struct rg_invo
 }
 
 /* Terraform finds such a file for itself. One that is not there counts by its absence. */
-static rg_error add_found(const struct gathering *gathering, struct rg_pairs *files,
-			  const char *name)
+static rg_error add_found_as(const struct gathering *gathering, const char *name, const char *path)
 {
-	const char *path = rg_folder_path(gathering->pool, gathering->folder, name);
 	const char *hash = rg_files_hash(gathering->pool, path);
 
 	if (hash)
-		rg_pairs_add(gathering->pool, files, name, hash);
+		rg_pairs_add(gathering->pool, &gathering->sources->files, name, hash);
 	else if (errno != ENOENT)
 		return rg_error_of(rg_file_failure(gathering->pool, path, errno).problem);
 	return RG_OK;
 }
 
-static rg_error add_folder(const struct gathering *gathering)
+static rg_error add_found(const struct gathering *gathering, const char *name)
+{
+	return add_found_as(gathering, name,
+			    rg_folder_path(gathering->pool, gathering->folder, name));
+}
+
+static rg_error add_variable_files(const struct gathering *gathering)
 {
 	static const char *const automatic[] = { "terraform.tfvars", "terraform.tfvars.json",
 						 "*.auto.tfvars", "*.auto.tfvars.json", NULL };
-	struct rg_fields configuration = { .pool = gathering->pool };
 	struct rg_list names = { 0 };
 	rg_error problem = RG_OK;
-	struct rg_bytes bytes;
 
 	if (!rg_file_list(gathering->pool, gathering->folder->path, &names))
 		return rg_error_of(
 			rg_file_failure(gathering->pool, gathering->folder->path, errno).problem);
 	for (size_t i = 0; i < names.count && !problem; i++)
 		if (rg_glob_match_any(automatic, names.at[i]))
-			problem = add_found(gathering, &gathering->sources->files, names.at[i]);
-		else if (rg_glob_match_any(rg_configuration_files, names.at[i]))
-			problem = add_found(gathering, &configuration.pairs, names.at[i]);
-	bytes = rg_fields_encode(&configuration);
-	gathering->sources->configuration = rg_sha256(gathering->pool, bytes.data, bytes.size);
+			problem = add_found(gathering, names.at[i]);
+	return problem;
+}
+
+/* Terraform holds each provider to the lock file. It starts a provisioner to learn its schema. */
+static rg_error add_plugins(const struct gathering *gathering, const struct rg_wrapper *wrapper)
+{
+	const struct rg_list provisioners = rg_overrides_provisioners(
+		gathering->pool, gathering->folder, wrapper->program, &wrapper->evidence.variables);
+	rg_error problem = add_found(gathering, RG_LOCK_FILE);
+
+	for (size_t i = 0; i < provisioners.count && !problem; i++)
+		problem = add_found_as(gathering, name_of(gathering, provisioners.at[i]),
+				       provisioners.at[i]);
 	return problem;
 }
 
@@ -186,7 +201,6 @@ static rg_error add_old_backend(const struct gathering *gathering)
 	const struct rg_folder *folder = gathering->folder;
 	const char *state = rg_pairs_get_filled(&folder->settings, "path");
 	const char *others = rg_pairs_get_filled(&folder->settings, "workspace_dir");
-	struct rg_pairs *files = &gathering->sources->files;
 	struct rg_pool *pool = gathering->pool;
 	struct rg_list workspaces = { 0 };
 	rg_error problem;
@@ -196,12 +210,12 @@ static rg_error add_old_backend(const struct gathering *gathering)
 	if (folder->backend && !rg_text_is(folder->backend, "local"))
 		return RG_OK;
 	others = others ? others : "terraform.tfstate.d";
-	problem = add_found(gathering, files, state ? state : "terraform.tfstate");
+	problem = add_found(gathering, state ? state : "terraform.tfstate");
 	if (rg_file_list(pool, rg_folder_path(pool, folder, others), &workspaces))
 		for (size_t i = 0; i < workspaces.count && !problem; i++)
-			problem = add_found(gathering, files,
-					    rg_pool_format(pool, "%s/%s/terraform.tfstate", others,
-							   workspaces.at[i]));
+			problem =
+				add_found(gathering, rg_pool_format(pool, "%s/%s/terraform.tfstate",
+								    others, workspaces.at[i]));
 	return problem;
 }
 
@@ -212,7 +226,9 @@ rg_error rg_surgery_gather(const struct rg_wrapper *wrapper, struct rg_invocatio
 	const struct rg_pairs *variables = &wrapper->evidence.variables;
 	rg_error problem;
 
-	if ((problem = hold_arguments(&gathering, call)) || (problem = add_folder(&gathering)) ||
+	if ((problem = hold_arguments(&gathering, call)) ||
+	    (problem = add_variable_files(&gathering)) ||
+	    (problem = add_plugins(&gathering, wrapper)) ||
 	    (rg_invocation_is(call, "init") && (problem = add_old_backend(&gathering))))
 		return problem;
 	for (size_t i = 0; i < variables->count; i++)

@@ -73,6 +73,8 @@ static void put_files(const struct rg_request_inputs *inputs, json_t *body)
 		rg_json_append(array, file);
 	}
 	rg_json_put_text(body, "configuration", inputs->sources->configuration);
+	rg_json_put_text(body, "checkout", inputs->sources->checkout);
+	rg_json_put(body, "state", inputs->sources->state ? inputs->sources->state : json_null());
 }
 
 /* `backend` shows too little to tell two states apart: no query, and only the usual settings. */
@@ -209,6 +211,7 @@ const char *rg_request_describe(struct rg_pool *pool, const struct rg_surgery_re
 {
 	const json_t *body = request->body;
 	const json_t *files = json_object_get(body, "files");
+	const json_t *state = json_object_get(body, "state");
 	struct rg_buf text = { .pool = pool };
 
 	rg_output_line(&text, "Surgery on %s: %s %s", rg_seal_member(pool, body, "target"),
@@ -230,6 +233,12 @@ const char *rg_request_describe(struct rg_pool *pool, const struct rg_surgery_re
 	rg_output_line(
 		&text, "For %s, workspace %s, of %s", rg_seal_member(pool, body, "directory"),
 		rg_seal_member(pool, body, "workspace"), rg_seal_member(pool, body, "backend"));
+	if (json_object_size(state) > 0)
+		rg_output_line(&text, "Only while the state is at serial %s of lineage %s",
+			       rg_seal_member(pool, state, "serial"),
+			       rg_seal_member(pool, state, "lineage"));
+	else if (json_is_object(state))
+		rg_output_line(&text, "Only while there is no state");
 	return rg_buf_text(&text);
 }
 

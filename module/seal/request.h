@@ -22,12 +22,16 @@ struct rg_surgery_request {
 /* What only the site where Terraform runs can tell of a call. */
 struct rg_surgery_sources {
 	struct rg_pairs files;	   /* each one's name and SHA-256 */
-	const char *configuration; /* a hash of it, or NULL if it is the commit's for certain */
 	struct rg_pairs variables; /* that set Terraform's */
 	struct rg_list broker;	   /* on a broker, the arguments as its seals give them */
 	struct rg_list hidden;	   /* whatever else steers the call */
 	struct rg_pairs brought;   /* the digest and the salt of each request that the job has */
 	const char *approval_folder;
+
+	/* NULL on a broker, which runs the commit, and lets an approval serve once. */
+	const char *configuration; /* a hash of the modules' files */
+	const char *checkout;	   /* a hash of the files that git tracks */
+	json_t *state;		   /* empty if there is none, and NULL if it is not read */
 };
 
 struct rg_request_inputs {

@@ -47,6 +47,8 @@ class Surgeon:
 def surgeon(gate):
     gate.install_recorder()
     gate.record_backend("local")
+    gate.environment["RECORDER_STATE"] = ""
+    (gate.folder / "bin/terraform.version").write_text('{"terraform_version": "1.9.8"}')
     return Surgeon(gate)
 
 
@@ -224,6 +226,8 @@ def test_a_bad_request_is_not_signed_and_blocks_no_call(gate, surgeon, text, com
         (["state", "rm", "CANARY"], "an address cannot be shown"),
         (["state", "push", "CANARY"], "the state to push must be a regular file"),
         (["import", "-config=CANARY", "a.b", "c"], "no request covers what -config names"),
+        (["taint", "-state=CANARY", "a.b"], "no request covers what -state names"),
+        (["taint", "-state-out=CANARY", "a.b"], "no request covers what -state-out names"),
     ],
 )
 def test_what_no_request_can_cover_is_refused(gate, surgeon, call, complaint):
@@ -312,6 +316,7 @@ def test_the_variable_file_is_the_one_that_was_hashed(gate, pipeline, name, text
     swap_after_hashing(gate, pipeline.cwd / name)
     pipeline.run(*call, env=approval)
     assert json.loads(pipeline.state.read_text())["outputs"]["v"]["value"] == "ok"
+    pipeline.put(name, text.replace("ok", "other"))
     assert "differs in files" in pipeline.run(*call, env=approval, status=1).stderr
 
 

@@ -26,6 +26,12 @@ def count_signals():
 
 
 def main():
+    if sys.argv[1:] == ["version", "-json"] and pathlib.Path(sys.argv[0] + ".version").exists():
+        print(pathlib.Path(sys.argv[0] + ".version").read_text())
+        return
+    if sys.argv[1:] == ["state", "pull"] and "RECORDER_STATE" in os.environ:
+        print(os.environ["RECORDER_STATE"])
+        return
     entries = pathlib.Path("/proc/self/environ").read_bytes().decode().split("\0")
     report = {"argv": sys.argv[1:], "env": dict(entry.split("=", 1) for entry in entries if entry)}
     report["parent_env"] = pathlib.Path(f"/proc/{os.getppid()}/environ").read_text()

@@ -53,8 +53,7 @@ static rg_error ask_for_approvals(struct rg_monitor *monitor, struct rg_surgery_
 }
 
 /* The workspace is the commit and these inputs, and the job cannot reach it. */
-static rg_error gather(const struct rg_wrapper *wrapper, struct rg_invocation *call,
-		       struct rg_surgery_sources *sources)
+static rg_error gather(const struct rg_wrapper *wrapper, struct rg_surgery_sources *sources)
 {
 	struct rg_monitor *monitor = wrapper->context;
 	const struct rg_bytes encoded = rg_sources_encode(monitor);
@@ -62,7 +61,6 @@ static rg_error gather(const struct rg_wrapper *wrapper, struct rg_invocation *c
 	struct rg_map listed = { 0 };
 	struct rg_bundle inputs;
 
-	(void)call;
 	if (!rg_bundle_read(pool, &inputs, monitor->sources.files))
 		return rg_error_of("the broker cannot read the job's inputs");
 	for (size_t i = 0; i < inputs.count; i++)
