@@ -12,7 +12,7 @@
 #define FIRST_CONTENT "\"outputs\""
 #define LAST_MEMBER "\"check_results\""
 
-/* Terraform makes no workspace twice, a lock's ID names one lock, and init has no backend yet. */
+/* Terraform makes no workspace twice, an unlock changes no state, and init has no backend yet. */
 static const char *const stateless[] = { "workspace new", "workspace select", "force-unlock",
 					 "init", NULL };
 
