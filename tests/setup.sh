@@ -37,10 +37,15 @@ from_conda() {
 			"conda-forge; a program may also be put on PATH. What needs it is skipped." >&2
 		return
 	fi
+	need_packages ca-certificates
 	echo "Installing $* from conda-forge"
 	rm -rf "$prefix"
-	"$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
-	echo "$*" >"$prefix/.complete"
+	if said=$("$conda" create -y -p "$prefix" --override-channels -c conda-forge "$@" 2>&1); then
+		echo "$*" >"$prefix/.complete"
+	else
+		rm -rf "$prefix"
+		printf '%s\n' "$said" "Missing: $*, which did not install. What needs it is skipped." >&2
+	fi
 }
 
 # need_program PROGRAM PACKAGE: from PATH, or else from conda-forge.
