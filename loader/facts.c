@@ -4,14 +4,12 @@
 
 static struct rg_fact *provide(struct rg_facts *facts, const char *name, bool listed)
 {
-	struct rg_fact *fact = rg_map_get(&facts->by_name, name);
+	struct rg_fact *fact = rg_map_entry(facts->pool, &facts->by_name, name, sizeof(*fact));
 
-	if (fact)
+	if (fact->name)
 		return fact;
-	fact = rg_pool_alloc(facts->pool, 1, sizeof(*fact));
 	fact->name = name;
 	fact->listed = listed;
-	rg_map_put(facts->pool, &facts->by_name, name, fact);
 	rg_list_add(facts->pool, &facts->names, name);
 	return fact;
 }

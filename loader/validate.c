@@ -170,11 +170,9 @@ static void share_concealed(struct rg_pool *pool, struct rg_stack *stack)
 	for (size_t i = 0; i < stack->count; i++) {
 		const struct rg_list *globs = &stack->lines[i].concealed;
 
-		for (size_t j = 0; j < globs->count; j++) {
-			if (!rg_map_get(&seen, globs->at[j]))
+		for (size_t j = 0; j < globs->count; j++)
+			if (rg_map_add(pool, &seen, globs->at[j]))
 				rg_list_add(pool, &all, globs->at[j]);
-			rg_map_put(pool, &seen, globs->at[j], stack);
-		}
 	}
 	for (size_t i = 0; i < stack->count; i++)
 		stack->lines[i].all_concealed = all;

@@ -65,3 +65,22 @@ void rg_map_put(struct rg_pool *pool, struct rg_map *map, const char *key, void 
 	map->count += !slot->key;
 	*slot = (struct rg_slot){ key, value };
 }
+
+bool rg_map_add(struct rg_pool *pool, struct rg_map *map, const char *key)
+{
+	const size_t before = map->count;
+
+	rg_map_put(pool, map, key, map);
+	return map->count > before;
+}
+
+void *rg_map_entry(struct rg_pool *pool, struct rg_map *map, const char *key, size_t size)
+{
+	void *entry = rg_map_get(map, key);
+
+	if (!entry) {
+		entry = rg_pool_alloc(pool, 1, size);
+		rg_map_put(pool, map, key, entry);
+	}
+	return entry;
+}

@@ -15,5 +15,10 @@ struct rg_map {
 
 RG_MUST_USE void *rg_map_get(const struct rg_map *map, const char *key);
 void rg_map_put(struct rg_pool *pool, struct rg_map *map, const char *key, void *value);
+/* For a map that is a set. True the first time. */
+RG_MUST_USE bool rg_map_add(struct rg_pool *pool, struct rg_map *map, const char *key);
+/* The key's value, which is `size` zeroed bytes the first time. */
+RG_MUST_USE void *rg_map_entry(struct rg_pool *pool, struct rg_map *map, const char *key,
+			       size_t size);
 
 #endif

@@ -208,14 +208,12 @@ static const struct issuer *find_issuer(struct rg_config *config, struct rg_map 
 					const struct rg_line *line)
 {
 	struct rg_pool *pool = config->report.pool;
-	struct issuer *issuer = rg_map_get(issuers, line->name);
+	struct issuer *issuer = rg_map_entry(pool, issuers, line->name, sizeof(*issuer));
 
-	if (issuer)
+	if (issuer->first)
 		return issuer;
-	issuer = rg_pool_alloc(pool, 1, sizeof(*issuer));
 	issuer->first = line;
 	issuer->covered_by = rg_pool_alloc(pool, config->rules.target_count, sizeof(unsigned));
-	rg_map_put(pool, issuers, line->name, issuer);
 	return issuer;
 }
 

@@ -6,10 +6,10 @@
 
 #include "loader/base/buf.h"
 #include "loader/base/crypto.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/platform/output.h"
-#include "module/tools/seen.h"
 
 #define MAX_WARNINGS 10
 #define MAX_PEEKED_LINES 1000
@@ -96,9 +96,9 @@ static int compare_files(const void *a, const void *b)
 
 static bool is_new(struct rg_pool *pool, struct rg_map *seen, const struct stat *status)
 {
-	return rg_seen_add(pool, seen,
-			   rg_pool_format(pool, "%jx:%jx", (uintmax_t)status->st_dev,
-					  (uintmax_t)status->st_ino));
+	return rg_map_add(pool, seen,
+			  rg_pool_format(pool, "%jx:%jx", (uintmax_t)status->st_dev,
+					 (uintmax_t)status->st_ino));
 }
 
 struct rg_reader *rg_reader_open(struct rg_pool *pool, const struct rg_list *paths)

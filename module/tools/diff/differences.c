@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/plan/render.h"
-#include "module/tools/seen.h"
 
 #define MAX_LISTED 5
 
@@ -80,7 +80,7 @@ struct rg_list rg_values_added(struct rg_pool *pool, const struct rg_list *befor
 	for (size_t i = 0; i < before->count; i++)
 		rg_map_put(&scratch, &known, before->at[i], &known);
 	for (size_t i = 0; i < after->count; i++)
-		if (rg_seen_add(&scratch, &known, after->at[i]))
+		if (rg_map_add(&scratch, &known, after->at[i]))
 			rg_list_add(pool, &added, after->at[i]);
 	rg_pool_release(&scratch);
 	rg_list_sort(&added);

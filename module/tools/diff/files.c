@@ -11,9 +11,9 @@
 
 #include "loader/base/crypto.h"
 #include "loader/base/file.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/tools/diff/diff.h"
-#include "module/tools/seen.h"
 
 #define MAX_FILES 100000
 #define MAX_DEPTH 32
@@ -41,7 +41,7 @@ struct walk {
 
 static void add(struct walk *walk, struct named named)
 {
-	if (*named.path && rg_seen_add(walk->diff->pool, &walk->seen, named.path))
+	if (*named.path && rg_map_add(walk->diff->pool, &walk->seen, named.path))
 		*RG_APPEND(walk->diff->pool, walk->queue, walk->count) = named;
 }
 

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "loader/base/keyword.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/tools/diff/diff.h"
-#include "module/tools/seen.h"
 
 enum {
 	OLD,
@@ -95,11 +95,11 @@ static struct check **find_checks(struct rg_diff *diff, struct rg_map *known, si
 			rg_pool_format(pool, "%s %s", rg_phases[line->phase].name, line->name);
 		const char *key =
 			rg_pool_format(pool, "%s\n%s", plugin, rg_list_join(pool, &options, "\n"));
-		struct check *check = checks[i] = rg_seen_entry(pool, known, key, sizeof(*check));
+		struct check *check = checks[i] = rg_map_entry(pool, known, key, sizeof(*check));
 
 		check->key = key;
 		check->options = options;
-		check->successors = rg_seen_entry(pool, known, plugin, sizeof(*check->successors));
+		check->successors = rg_map_entry(pool, known, plugin, sizeof(*check->successors));
 		check->lines[side] = check->lines[side] ? check->lines[side] : line;
 	}
 	return checks;

@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "loader/base/file.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/tools/doctor/exam.h"
-#include "module/tools/seen.h"
 
 #define MAX_LINKS 40
 #define MAX_PATHS 100000
@@ -69,14 +69,14 @@ static void blame(struct search *search, const char *path, const char *chown, co
 	struct rg_pool *pool = search->exam->pool;
 	const char *const commands[] = { chown, chmod };
 
-	if (rg_seen_add(pool, &search->blamed, path))
+	if (rg_map_add(pool, &search->blamed, path))
 		rg_list_add(pool, &search->culprits, path);
 	for (size_t i = 0; i < RG_COUNT(commands); i++) {
 		const char *mend = commands[i] ? rg_pool_format(pool, "%s %s", commands[i],
 								rg_mend_quote(search->exam, path))
 					       : NULL;
 
-		if (mend && rg_seen_add(pool, &search->blamed, mend))
+		if (mend && rg_map_add(pool, &search->blamed, mend))
 			rg_list_add(pool, &search->mends, mend);
 	}
 }
@@ -162,7 +162,7 @@ static void visit(struct search *search, const char *path)
 		return;
 	}
 	if (!(S_ISDIR(node.mode) || S_ISREG(node.mode)) ||
-	    !rg_seen_add(search->exam->pool, &search->seen, node.path))
+	    !rg_map_add(search->exam->pool, &search->seen, node.path))
 		return;
 	if (node.owned && S_ISDIR(node.mode)) {
 		blame(search, node.path, "chown -hR root", "chmod -R go-w");

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "loader/base/file.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/tools/doctor/exam.h"
-#include "module/tools/seen.h"
 
 #define SUDOERS "/etc/sudoers"
 #define MAX_FILES 10000
@@ -336,7 +336,7 @@ void rg_exam_sudo(struct rg_exam *exam)
 	for (size_t i = 0; i < sudoers.files.count && i < MAX_FILES; i++) {
 		const char *real = rg_file_resolve(exam->pool, sudoers.files.at[i]);
 
-		if (!real || rg_seen_add(exam->pool, &sudoers.seen, real))
+		if (!real || rg_map_add(exam->pool, &sudoers.seen, real))
 			parse_file(&sudoers, sudoers.files.at[i]);
 	}
 	if (sudoers.files.count > MAX_FILES)

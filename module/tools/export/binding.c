@@ -6,11 +6,11 @@
 #include "loader/base/clock.h"
 #include "loader/base/glob.h"
 #include "loader/base/keyword.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "module/rules/condition.h"
 #include "module/tools/export/export.h"
-#include "module/tools/seen.h"
 
 #define NO_CLAIM "no claim of this platform tells it"
 
@@ -33,7 +33,7 @@ static const char *const consequences[RG_CONDITION_TYPES] = {
 static void add_gap(const struct rg_export *export, struct rg_role_policy *policy,
 		    struct rg_gap gap)
 {
-	if (rg_seen_add(export->pool, &policy->reported, gap.key))
+	if (rg_map_add(export->pool, &policy->reported, gap.key))
 		*RG_APPEND(export->pool, policy->gaps, policy->gap_count) = gap;
 }
 
@@ -112,8 +112,7 @@ static struct finding *count_finding(const struct rg_export *export,
 {
 	const struct rg_location *line = &policy->role->location;
 	const char *whole = rg_pool_format(export->pool, "%s:%u %s", line->file, line->line, key);
-	struct finding *finding =
-		rg_seen_entry(export->pool, export->told, whole, sizeof(*finding));
+	struct finding *finding = rg_map_entry(export->pool, export->told, whole, sizeof(*finding));
 
 	if (finding->roles == 0)
 		*finding = (struct finding){ .note = export->report->count, .first = policy->name };
@@ -142,7 +141,7 @@ void rg_role_policy_add_caution(const struct rg_export *export, struct rg_role_p
 	va_start(arguments, format);
 	text = rg_pool_vformat(export->pool, format, arguments);
 	va_end(arguments);
-	if (rg_seen_add(export->pool, &policy->reported, text))
+	if (rg_map_add(export->pool, &policy->reported, text))
 		rg_list_add(export->pool, &policy->cautions, text);
 }
 

@@ -6,13 +6,13 @@
 #include "loader/base/buf.h"
 #include "loader/base/clock.h"
 #include "loader/base/keyword.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "loader/dispatch.h"
 #include "module/rules/condition.h"
 #include "module/rules/deny.h"
 #include "module/tools/export/export.h"
-#include "module/tools/seen.h"
 
 struct collector {
 	struct rg_export *export;
@@ -81,7 +81,7 @@ static struct rg_role_policy *find_or_add_policy(struct collector *collector, co
 	struct rg_export *export = collector->export;
 	const char *key = identity(export->pool, use);
 	struct rg_role_policy *policy =
-		rg_seen_entry(export->pool, &collector->policies, key, sizeof(*policy));
+		rg_map_entry(export->pool, &collector->policies, key, sizeof(*policy));
 
 	if (!policy->name) {
 		*policy = (struct rg_role_policy){ .name = use->role->name,
@@ -105,13 +105,13 @@ static void add_binding(struct collector *collector, struct rg_role_policy *poli
 		rg_pool_format(export->pool, "%p %p", (void *)policy, (const void *)binding.rule);
 
 	if (policy->rule_count > RG_MAX_GIVING_RULES ||
-	    !rg_seen_add(export->pool, &collector->bindings,
-			 rg_pool_format(export->pool, "%s %s %s", rule, binding.repository->id,
-					binding.audience)) ||
+	    !rg_map_add(export->pool, &collector->bindings,
+			rg_pool_format(export->pool, "%s %s %s", rule, binding.repository->id,
+				       binding.audience)) ||
 	    !rg_binding_translate(export, policy, &binding))
 		return;
 	*RG_APPEND(export->pool, policy->bindings, policy->count) = binding;
-	if (rg_seen_add(export->pool, &collector->bindings, rule) &&
+	if (rg_map_add(export->pool, &collector->bindings, rule) &&
 	    ++policy->rule_count > RG_MAX_GIVING_RULES)
 		rg_report_error(export->report, policy->role->location,
 				"more than 1,000 rules give this role; use several roles");
@@ -409,7 +409,7 @@ static struct rg_map targets_by_id(const struct rg_export *export)
 		const char *id = id_of(export, rules->targets[i].repository);
 
 		add_place(export->pool,
-			  rg_seen_entry(export->pool, &owned, id, sizeof(struct places)), i);
+			  rg_map_entry(export->pool, &owned, id, sizeof(struct places)), i);
 	}
 	return owned;
 }

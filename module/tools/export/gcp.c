@@ -1,9 +1,9 @@
 /* A service account's IAM policy, and the providers that turn the broker's tokens into members. */
 #include <string.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/tools/export/export.h"
-#include "module/tools/seen.h"
 
 #define MAX_SUBJECT 127 /* bytes of google.subject */
 #define PLAIN "-_./:"	/* in a member, which is a URI that has no documented escapes */
@@ -90,8 +90,8 @@ static void add_provider(const struct rg_export *export, json_t *providers, stru
 		rg_json_put(providers, name, new_provider(export));
 	audiences = json_object_get(json_object_get(json_object_get(providers, name), "oidc"),
 				    "allowedAudiences");
-	if (rg_seen_add(export->pool, listed,
-			rg_pool_format(export->pool, "%s\n%s", name, audience)))
+	if (rg_map_add(export->pool, listed,
+		       rg_pool_format(export->pool, "%s\n%s", name, audience)))
 		rg_json_append_text(audiences, audience);
 }
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
-#include "module/tools/seen.h"
 
 /* Both are for one repository and one audience. */
 static bool covers(const struct rg_binding *wide, const struct rg_binding *other)
@@ -26,7 +26,7 @@ static bool covers(const struct rg_binding *wide, const struct rg_binding *other
 static struct rg_bindings *join_group(struct rg_pool *pool, struct rg_map *groups, const char *key,
 				      const struct rg_binding *binding)
 {
-	struct rg_bindings *group = rg_seen_entry(pool, groups, key, sizeof(*group));
+	struct rg_bindings *group = rg_map_entry(pool, groups, key, sizeof(*group));
 
 	*RG_APPEND(pool, group->at, group->count) = binding;
 	return group;
@@ -95,7 +95,7 @@ static const struct rg_binding *unite(struct rg_pool *pool, const struct rg_bind
 		const struct rg_clause *clause = rg_binding_clause(group->at[i], claim);
 
 		for (size_t j = 0; j < clause->values.count; j++)
-			if (rg_seen_add(pool, &seen, clause->values.at[j]))
+			if (rg_map_add(pool, &seen, clause->values.at[j]))
 				rg_list_add(pool, &values, clause->values.at[j]);
 	}
 	for (size_t i = 0; i < group->at[0]->count; i++) {
@@ -140,7 +140,7 @@ struct rg_bindings rg_bindings_merge(struct rg_pool *pool, const struct rg_bindi
 
 	for (size_t i = 0; all.count > 1 && i < all.count; i++)
 		for (size_t j = 0; j < all.at[i]->count; j++)
-			if (rg_seen_add(pool, &seen, all.at[i]->clauses[j].claim))
+			if (rg_map_add(pool, &seen, all.at[i]->clauses[j].claim))
 				rg_list_add(pool, &claims, all.at[i]->clauses[j].claim);
 	while (all.count != before) {
 		before = all.count;

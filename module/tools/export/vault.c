@@ -1,10 +1,10 @@
 /* A role of Vault's JWT method. It has one list of values for each claim, so bindings merge. */
 #include <sys/param.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/rules/condition.h"
 #include "module/tools/export/export.h"
-#include "module/tools/seen.h"
 
 /* False if some binding does not test the claim: Vault would refuse its jobs for lacking it. */
 static bool merge_claim(struct rg_pool *pool, const struct rg_role_policy *policy,
@@ -22,7 +22,7 @@ static bool merge_claim(struct rg_pool *pool, const struct rg_role_policy *polic
 		if (!rg_condition_pins_job(clause->condition))
 			merged->condition = clause->condition;
 		for (size_t j = 0; j < clause->values.count; j++)
-			if (rg_seen_add(pool, &seen, clause->values.at[j]))
+			if (rg_map_add(pool, &seen, clause->values.at[j]))
 				rg_list_add(pool, &merged->values, clause->values.at[j]);
 	}
 	return true;
@@ -110,7 +110,7 @@ static json_t *role_of(const struct rg_export *export, const struct rg_role_poli
 	rg_json_put_text(role, "user_claim", bounds->user_claim);
 	audiences = rg_json_put_array(role, "bound_audiences");
 	for (size_t i = 0; i < bounds->audiences.count; i++)
-		if (rg_seen_add(export->pool, &seen, bounds->audiences.at[i]))
+		if (rg_map_add(export->pool, &seen, bounds->audiences.at[i]))
 			rg_json_append_text(audiences, bounds->audiences.at[i]);
 	rg_json_put_text(role, "bound_claims_type", bounds->claims_type);
 	rg_json_put(role, "bound_claims", bounds->claims);

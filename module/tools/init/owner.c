@@ -2,11 +2,11 @@
 #include <string.h>
 #include <strings.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "module/platform/output.h"
 #include "module/tools/init/api.h"
-#include "module/tools/seen.h"
 
 #define MAX_PAGES 500 /* GitLab numbers no more than these 50,000 projects */
 #define MAX_NAME 1024
@@ -177,7 +177,7 @@ struct additions {
 static void add_line(struct additions *additions, struct rg_map *added, const char *keyword,
 		     const char *name, const char *id)
 {
-	if (rg_seen_add(additions->pool, added, name))
+	if (rg_map_add(additions->pool, added, name))
 		rg_list_add(additions->pool, &additions->lines,
 			    rg_pool_format(additions->pool, "%-12s%s  id %s\n", keyword, name, id));
 }

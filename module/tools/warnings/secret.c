@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include "loader/base/file.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/broker/sandbox.h"
-#include "module/tools/seen.h"
 #include "module/tools/warnings/warnings.h"
 
 /* With a last "/", and without links as far as it exists: `check` may run on another machine. */
@@ -97,7 +97,7 @@ static void check_line(struct rg_warner *warner, const struct rg_broker_settings
 	for (size_t i = 0; i < line->secret_files.count; i++) {
 		const struct rg_pair file = line->secret_files.at[i];
 
-		if (rg_seen_add(warner->pool, &seen, file.value))
+		if (rg_map_add(warner->pool, &seen, file.value))
 			check_file(warner, settings, line, file);
 	}
 }

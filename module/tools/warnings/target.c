@@ -1,11 +1,11 @@
 /* Warnings about a target, with its roles, the rules that give them and the lines that cover it. */
 #include <string.h>
 
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "module/decide/surgery.h"
 #include "module/platform/platform.h"
 #include "module/rules/condition.h"
-#include "module/tools/seen.h"
 #include "module/tools/warnings/warnings.h"
 
 #define MAX_PAIRED 1000 /* rules of one target; each apply rule is held against all the others */
@@ -221,7 +221,7 @@ static void note_brokered_roles(struct rg_pool *pool, struct rg_map *brokered,
 {
 	for (size_t i = 0; i < roles->count; i++) {
 		struct brokered_role *use =
-			rg_seen_entry(pool, brokered, role_key(pool, &roles->at[i]), sizeof(*use));
+			rg_map_entry(pool, brokered, role_key(pool, &roles->at[i]), sizeof(*use));
 
 		if (!use->target)
 			*use = (struct brokered_role){ .target = target, .role = &roles->at[i] };

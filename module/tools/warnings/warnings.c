@@ -5,10 +5,10 @@
 
 #include "loader/base/glob.h"
 #include "loader/base/keyword.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/value.h"
 #include "module/rules/condition.h"
-#include "module/tools/seen.h"
 
 #define MAX_COMPARED 100 /* earlier warnings of one line */
 
@@ -45,9 +45,9 @@ static void warn(struct rg_warner *warner, const char *topic, struct rg_location
 		 const char *format, va_list arguments)
 {
 	if (location.values &&
-	    !rg_seen_add(warner->pool, &warner->given,
-			 rg_pool_format(warner->pool, "%s:%u %s %s", location.file, location.line,
-					topic, format)))
+	    !rg_map_add(warner->pool, &warner->given,
+			rg_pool_format(warner->pool, "%s:%u %s %s", location.file, location.line,
+				       topic, format)))
 		return;
 	rg_report_add(warner->report, RG_WARNING, location, "", "%s",
 		      rg_pool_vformat(warner->pool, format, arguments));
