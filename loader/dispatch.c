@@ -311,7 +311,15 @@ struct rg_facts rg_dispatch_renew(const struct rg_dispatch *dispatch,
 {
 	struct rg_dispatch again = *dispatch;
 	struct step step = { .dispatch = &again, .line = renewal->line };
+	const struct rg_minter *minter = dispatch->minter;
+	rg_error denial =
+		minter ? minter->check_renewal(minter->context, report->pool, &dispatch->facts)
+		       : RG_OK;
 
+	if (denial) {
+		rg_report_error(report, RG_NOWHERE, "%s", rg_error_text(denial));
+		return (struct rg_facts){ 0 };
+	}
 	again.renewal_state = renewal->state;
 	take_step(&step, report->pool);
 	rg_answer_report(&step.answer, step.line, RG_REFUSAL, report);

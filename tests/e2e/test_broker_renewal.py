@@ -8,6 +8,7 @@ import pytest
 from support import processes
 from support.broker import CODE, provisioner
 from support.pipeline import only_terraform
+from support.server import Server
 from support.sts import STS
 
 pytestmark = only_terraform
@@ -83,6 +84,23 @@ def test_run_loses_its_role_and_keeps_its_state(project, broker, backend, sts, a
     assert "first" in backend.resources() and not backend.locked
     assert broker.records()[-1]["exit_code"] == 1
     assert "nonsense" not in said and ("nonsense" in broker.said()) == ("nonsense" in added)
+
+
+def test_lease_of_a_vault_token_ends_too(gate, project, broker, backend):
+    """Its renewal asks the broker for no token."""
+    auth = {"client_token": "hvs.EXAMPLE", "renewable": True, "lease_duration": 3}
+    broker.usual = (broker.config / "rules").read_text().replace("lender ", "vault ")
+    broker.rules(broker.usual)
+    with Server() as vault:
+        vault.answer = lambda _: (200, {"auth": auth})
+        for side in (gate, broker):
+            side.stack(issue=f"vault address={vault.url}")
+        with applying(project) as process:
+            with held_renewal(vault):
+                add_rules(broker, DENY)
+                renewed = len(vault.requests)
+            assert "this run is interrupted" in process.stdout.read()
+        assert len(vault.requests) == renewed and "first" in backend.resources()
 
 
 def test_mended_mistake_or_lesser_denial_ends_no_renewal(project, broker, sts):

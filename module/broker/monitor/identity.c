@@ -1,7 +1,6 @@
 /* The broker's own tokens. Their `sub` keeps those for roles, seals, records and plugins apart. */
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include <runnergate/facts.h>
 
@@ -62,13 +61,8 @@ rg_error rg_identity_mint(const void *context, struct rg_pool *pool, enum rg_pha
 {
 	const struct rg_monitor *monitor = context;
 	const char *plugin = rg_text_after(audience, RG_SERVICE_AUDIENCE);
-	/* A line that the monitor itself starts has just had the rules confirmed. */
-	const bool renews = phase == RG_ISSUE && getppid() != monitor->pid;
-	rg_error denial = renews ? rg_present_rules_check_renewal(monitor, pool, facts) : RG_OK;
 	json_t *claims;
 
-	if (denial)
-		return denial;
 	if (plugin || phase == RG_ISSUE) {
 		claims = new_claims(monitor, pool,
 				    plugin ? rg_pool_format(pool, "plugin:%s", plugin)

@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -345,8 +344,6 @@ static rg_error serve(struct rg_monitor *monitor, int *status)
 			"speaks another version of the protocol; upgrade the older side");
 	if (!evidence->target || strlen(evidence->target) > MAX_NAME)
 		return rg_error_of("was not told a target");
-	if (monitor->pidfd < 0)
-		return rg_error_of("cannot call pidfd_open; allow it that system call");
 	if (!rg_broker_load(monitor->pool, monitor->server->config, config, &monitor->settings))
 		return rg_monitor_log_errors(monitor, monitor->pool, config);
 	monitor->authority.issuer = monitor->settings.issuer;
@@ -386,7 +383,8 @@ void rg_monitor_serve(const struct rg_server *server, int fd, int log)
 		.sandbox = { &pool, &monitor.wrapper.config.install, &monitor.settings,
 			     .log = log },
 		.authority = { .context = &monitor,
-			       .minter = { rg_identity_mint, &monitor },
+			       .minter = { rg_identity_mint, rg_present_rules_check_renewal,
+					   &monitor },
 			       .take_step = take_step,
 			       .sign_seal = rg_identity_sign_seal,
 			       .records_refusal = records_refusal },
@@ -396,7 +394,6 @@ void rg_monitor_serve(const struct rg_server *server, int fd, int log)
 			     .surgery_site = &rg_broker_surgery_site,
 			     .authority = &monitor.authority },
 		.pid = getpid(),
-		.pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0),
 	};
 	struct rg_fields end = rg_question_new(&monitor, "exit");
 	int status = RG_WRAPPER_FAILURE;
@@ -416,6 +413,5 @@ void rg_monitor_serve(const struct rg_server *server, int fd, int log)
 	fflush(stdout);
 	problem = rg_job_tell(&monitor, &end);
 	(void)problem; /* there is nobody left to tell */
-	close(monitor.pidfd);
 	rg_pool_release(&pool);
 }

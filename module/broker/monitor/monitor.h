@@ -61,7 +61,6 @@ struct rg_monitor {
 
 	const char *claim; /* the file that says that the digest is used, until Terraform starts */
 	pid_t pid;
-	int pidfd; /* for the process that renews, which may outlive us and so our id */
 };
 
 /* A step of the decision, or a part of one. It objects, or with an error it could not tell. */
@@ -100,8 +99,7 @@ RG_MUST_USE bool rg_identity_open_seal(const struct rg_monitor *monitor, const c
 /* rules.c: the configuration as it is now. */
 rg_monitor_step rg_present_rules_confirm;
 /* If they do not load, or `deny start` holds for the job, interrupts the call and says why. */
-RG_MUST_USE rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor,
-						    struct rg_pool *pool,
+RG_MUST_USE rg_error rg_present_rules_check_renewal(const void *context, struct rg_pool *pool,
 						    const struct rg_facts *job);
 
 /* commit.c */

@@ -3,7 +3,6 @@
  * then takes: it can wait for its turn, answer slowly, and run for as long as max-time.
  */
 #include <signal.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "loader/base/text.h"
@@ -93,9 +92,10 @@ rg_error rg_present_rules_confirm(struct rg_monitor *monitor, struct rg_evaluati
  * Rules that do not load may hold a denial. A renewal comes well before the credentials expire, so
  * a Terraform that is interrupted now, as if its job were cancelled, can still save its state.
  */
-rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor, struct rg_pool *pool,
+rg_error rg_present_rules_check_renewal(const void *context, struct rg_pool *pool,
 					const struct rg_facts *job)
 {
+	const struct rg_monitor *monitor = context;
 	struct rg_config present;
 	struct rg_report report = { .pool = pool };
 	const struct rg_question question = { .rules = &present.rules,
@@ -105,7 +105,8 @@ rg_error rg_present_rules_check_renewal(const struct rg_monitor *monitor, struct
 
 	if (!problem && !rg_rules_deny(&question, &report))
 		return RG_OK;
-	syscall(SYS_pidfd_send_signal, monitor->pidfd, SIGINT, NULL, 0);
+	if (getppid() == monitor->pid) /* else it has died, which interrupted Terraform */
+		kill(monitor->pid, SIGINT);
 	return rg_error_new(pool, "this run is interrupted: %s%s", problem ? "the broker " : "",
 			    problem ? rg_error_text(problem)
 				    : rg_note_text(pool, &report.notes[0], ""));
