@@ -24,6 +24,11 @@ struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error
 	};
 }
 
+rg_error rg_file_error(struct rg_pool *pool, const char *path)
+{
+	return rg_error_of(rg_file_failure(pool, path, errno).problem);
+}
+
 static struct rg_file too_large(struct rg_pool *pool, const char *path, size_t limit)
 {
 	const bool in_mib = limit > 0 && limit % RG_MIB == 0;

@@ -18,6 +18,8 @@ RG_MUST_USE struct rg_file rg_file_read(struct rg_pool *pool, const char *path, 
 /* Anything, for a file that the user names on the command line. */
 RG_MUST_USE struct rg_file rg_file_read_any(struct rg_pool *pool, const char *path, size_t limit);
 RG_MUST_USE struct rg_file rg_file_failure(struct rg_pool *pool, const char *path, int error);
+/* The same words as an error, for errno. */
+RG_MUST_USE rg_error rg_file_error(struct rg_pool *pool, const char *path);
 
 /* As dirname(3), on a copy. */
 RG_MUST_USE const char *rg_path_folder(struct rg_pool *pool, const char *path);

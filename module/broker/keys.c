@@ -106,7 +106,7 @@ static rg_error store(struct rg_pool *pool, const char *state, const char *path,
 				    state);
 	if ((mkdir(rg_path_folder(pool, path), 0700) != 0 && errno != EEXIST) ||
 	    !rg_file_replace(pool, path, data, size, PRIVATE))
-		return rg_error_of(rg_file_failure(pool, path, errno).problem);
+		return rg_file_error(pool, path);
 	return RG_OK;
 }
 

@@ -68,7 +68,7 @@ static rg_error prepare_state(struct rg_pool *pool, const char *state)
 	if (geteuid() == 0)
 		return rg_error_of("a broker does not run as root; give it a user of its own");
 	if ((mkdir(state, 0700) != 0 && errno != EEXIST) || stat(state, &status) != 0)
-		return rg_error_of(rg_file_failure(pool, state, errno).problem);
+		return rg_file_error(pool, state);
 	if (status.st_uid != geteuid() || (status.st_mode & 0007))
 		return rg_error_new(pool,
 				    "%s holds keys, so it must belong to the broker's user and be "

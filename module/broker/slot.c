@@ -31,11 +31,6 @@ static const char *in_slot(const struct rg_sandbox *sandbox, const char *name)
 	return rg_pool_format(sandbox->pool, "%s/%s", sandbox->slot, name);
 }
 
-static rg_error failure(const struct rg_sandbox *sandbox, const char *path)
-{
-	return rg_error_of(rg_file_failure(sandbox->pool, path, errno).problem);
-}
-
 static void close_lock(void *fd)
 {
 	close(*(const int *)fd);
@@ -103,7 +98,7 @@ static rg_error copy_errored_state(struct rg_sandbox *sandbox, const char *folde
 
 	if (!make_folder(folder) ||
 	    (copy.fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)
-		return failure(sandbox, path);
+		return rg_file_error(sandbox->pool, path);
 	rg_fields_add(&task.fields, "directory", ".");
 	task.file = &copy;
 	problem = rg_sandbox_ask(sandbox, &task, &answer);
@@ -126,7 +121,7 @@ static rg_error keep_errored_state(struct rg_sandbox *sandbox, const char *label
 	*rescued = rg_pool_format(pool, "%s/" RG_ERRORED_STATE, folder);
 	if (!make_folder(errored_folder(sandbox)) || rename(workspace, folder) != 0)
 		problem = errno == EXDEV ? copy_errored_state(sandbox, folder, *rescued)
-					 : failure(sandbox, folder);
+					 : rg_file_error(sandbox->pool, folder);
 	if (problem)
 		*rescued = rg_pool_format(pool, "%s/" RG_ERRORED_STATE, workspace);
 	dprintf(sandbox->log,
@@ -175,9 +170,9 @@ rg_error rg_slot_empty(struct rg_sandbox *sandbox, const char **rescued)
 	if (!problem && rg_fields_flag(&answer, "errored"))
 		problem = keep_errored_state(sandbox, label ? label : "", rescued);
 	if (!problem && rmdir(workspace) != 0 && errno != ENOENT)
-		problem = failure(sandbox, workspace);
+		problem = rg_file_error(sandbox->pool, workspace);
 	if (!problem && file.size > 0 && ftruncate(sandbox->lock.fd, 0) != 0)
-		problem = failure(sandbox, in_slot(sandbox, "lock"));
+		problem = rg_file_error(sandbox->pool, in_slot(sandbox, "lock"));
 	return problem;
 }
 
@@ -189,7 +184,7 @@ static rg_error furnish(struct rg_sandbox *sandbox, const struct rg_slot_user *u
 	struct rg_bytes encoded;
 
 	if (pipe2(sandbox->lifeline, O_CLOEXEC) != 0 || !mkdtemp(private_folder))
-		return failure(sandbox, private_folder);
+		return rg_file_error(sandbox->pool, private_folder);
 	sandbox->private_folder = private_folder;
 	rg_fields_add(&note, "private-folder", private_folder);
 	rg_fields_add(&note, "directory", user->directory);
@@ -197,14 +192,14 @@ static rg_error furnish(struct rg_sandbox *sandbox, const struct rg_slot_user *u
 	encoded = rg_fields_encode(&note);
 	if (pwrite(sandbox->lock.fd, encoded.data, encoded.size, 0) != (ssize_t)encoded.size ||
 	    (user->directory && fsync(sandbox->lock.fd) != 0)) {
-		rg_error problem = failure(sandbox, in_slot(sandbox, "lock"));
+		rg_error problem = rg_file_error(sandbox->pool, in_slot(sandbox, "lock"));
 
 		rmdir(private_folder);
 		return problem;
 	}
 	return mkdir(in_slot(sandbox, "workspace"), 0700) == 0
 		       ? RG_OK
-		       : failure(sandbox, in_slot(sandbox, "workspace"));
+		       : rg_file_error(sandbox->pool, in_slot(sandbox, "workspace"));
 }
 
 static rg_error find_free_slot(struct rg_sandbox *sandbox, const struct rg_list *slots)
@@ -213,7 +208,7 @@ static rg_error find_free_slot(struct rg_sandbox *sandbox, const struct rg_list 
 		if (make_folder(slots->at[i]) && lock(sandbox, slots->at[i]))
 			break;
 		if (errno != EWOULDBLOCK)
-			return failure(sandbox, slots->at[i]);
+			return rg_file_error(sandbox->pool, slots->at[i]);
 	}
 	return RG_OK;
 }
@@ -228,7 +223,7 @@ rg_error rg_slot_take(struct rg_sandbox *sandbox, const struct rg_slot_user *use
 	rg_error problem;
 
 	if (!make_folder(runs))
-		return failure(sandbox, runs);
+		return rg_file_error(sandbox->pool, runs);
 	for (int i = 0; i < sandbox->settings->jobs; i++)
 		rg_list_add(sandbox->pool, &slots, rg_pool_format(sandbox->pool, "%s/%d", runs, i));
 	for (int round = 0; !(problem = find_free_slot(sandbox, &slots)) && !sandbox->slot;

@@ -2,7 +2,6 @@
  * A repository's objects, and the checkout of one commit from them. Git names each object by its
  * hash as it stores it, so what a job sends can only be what the commit holds, or of no use.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,7 +71,7 @@ static rg_error copy_large_file(struct rg_step *step, const char *path, const ch
 	const int to = from >= 0 ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC) : -1;
 	rg_error problem = from < 0 || (to >= 0 && rg_step_copy(from, to))
 				   ? RG_OK
-				   : rg_step_failure(step, path);
+				   : rg_file_error(step->pool, path);
 
 	if (from < 0) {
 		rg_fields_add(&step->answer, "large-file", path + strlen(RG_CHECKOUT "/"));
@@ -92,7 +91,7 @@ static rg_error fill_large_file(struct rg_step *step, const char *path)
 	const char *id;
 
 	if (lstat(path, &status) != 0)
-		return rg_step_failure(step, path);
+		return rg_file_error(step->pool, path);
 	if (!S_ISREG(status.st_mode) || status.st_size > MAX_POINTER)
 		return RG_OK;
 	file = rg_file_read(step->pool, path, MAX_POINTER);
@@ -142,7 +141,7 @@ static rg_error check_out(struct rg_step *step, struct rg_pair repository, struc
 	rg_error problem;
 
 	if (!rg_folder_make(step->pool, folder, 0755))
-		return rg_step_failure(step, folder);
+		return rg_file_error(step->pool, folder);
 	/* A folder that lacks files would have fileset() plan their destruction. */
 	if (git(step, folder, RG_WORDS("git", "rev-list", "--objects", "--quiet", tree), NULL)) {
 		const char *name = rg_text_after(folder, RG_CHECKOUT "/");
@@ -248,6 +247,6 @@ rg_error rg_step_store_large_file(struct rg_step *step)
 		     : -1;
 	if (fd < 0 || !rg_step_copy(step->file.fd, fd) || fsync(fd) != 0 ||
 	    rename(draft, rg_pool_format(step->pool, LARGE_FILES "/%s", id)) != 0)
-		return rg_step_failure(step, draft);
+		return rg_file_error(step->pool, draft);
 	return RG_OK;
 }

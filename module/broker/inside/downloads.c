@@ -137,7 +137,7 @@ rg_error rg_step_link_providers(struct rg_step *step)
 		if (cached && (!rg_folder_make(step->pool, installed, 0755) ||
 			       symlink(cached, rg_pool_format(step->pool, "%s%s", installed,
 							      strrchr(cached, '/'))) != 0))
-			problem = rg_step_failure(step, installed);
+			problem = rg_file_error(step->pool, installed);
 	}
 	return problem;
 }
@@ -242,7 +242,7 @@ static rg_error restore_lock(struct rg_step *step, const struct rg_lock *lock)
 		wanted = wanted || !rg_list_has(&present, first.providers[i].address);
 	return !wanted || rg_file_replace(step->pool, path, first.text, strlen(first.text), 0644)
 		       ? RG_OK
-		       : rg_step_failure(step, path);
+		       : rg_file_error(step->pool, path);
 }
 
 static rg_error answer_modules(struct rg_step *step)
@@ -251,7 +251,7 @@ static rg_error answer_modules(struct rg_step *step)
 	struct rg_list names = { 0 };
 
 	if (!rg_file_list(step->pool, modules, &names))
-		return errno == ENOENT ? RG_OK : rg_step_failure(step, modules);
+		return errno == ENOENT ? RG_OK : rg_file_error(step->pool, modules);
 	for (size_t i = 0; i < names.count; i++) {
 		const char *path = rg_pool_format(step->pool, "%s/%s", modules, names.at[i]);
 		const char *hash;
@@ -259,7 +259,7 @@ static rg_error answer_modules(struct rg_step *step)
 		if (rg_text_is(names.at[i], "modules.json"))
 			continue;
 		if (!(hash = hash_tree(step->pool, path)))
-			return rg_step_failure(step, path);
+			return rg_file_error(step->pool, path);
 		rg_fields_add(&step->answer, "module", names.at[i]);
 		rg_fields_add(&step->answer, "module", hash);
 	}
@@ -280,6 +280,7 @@ rg_error rg_step_inspect(struct rg_step *step)
 				      find_cached(step->pool, &lock.providers[i]) ? "unlocked"
 										  : "uncached",
 				      lock.providers[i].address);
-	return rg_file_replace(step->pool, RG_MARK, "", 0, 0644) ? RG_OK
-								 : rg_step_failure(step, RG_MARK);
+	return rg_file_replace(step->pool, RG_MARK, "", 0, 0644)
+		       ? RG_OK
+		       : rg_file_error(step->pool, RG_MARK);
 }

@@ -47,7 +47,6 @@ rg_step_function rg_step_cache_providers;
 
 /* What the steps share. */
 RG_PRINTF(2, 3) void rg_step_object(struct rg_step *step, const char *format, ...);
-RG_MUST_USE rg_error rg_step_failure(const struct rg_step *step, const char *path);
 /* A name in the task's Terraform folder. */
 RG_MUST_USE const char *rg_step_path(const struct rg_step *step, const char *name);
 RG_MUST_USE bool rg_step_read_call(const struct rg_step *step, const char *field,

@@ -1,5 +1,4 @@
 /* Makes the Terraform folder ready: the inputs, the paths in the arguments, and the backend. */
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -99,7 +98,7 @@ static rg_error write_text(const struct rg_step *step, const char *path, const c
 {
 	return rg_file_replace(step->pool, path, text, strlen(text), 0644)
 		       ? RG_OK
-		       : rg_step_failure(step, path);
+		       : rg_file_error(step->pool, path);
 }
 
 /* A plan is applied with the lock file that it ran with. */
@@ -134,7 +133,7 @@ static rg_error clear_own_names(struct rg_step *step)
 		problem = rg_step_run(
 			step, (struct rg_program){ .argv = RG_WORDS("rm", "-rf", errored, data) },
 			NULL);
-	return problem || mkdir(data, 0755) == 0 ? problem : rg_step_failure(step, data);
+	return problem || mkdir(data, 0755) == 0 ? problem : rg_file_error(step->pool, data);
 }
 
 /* `field` is a path that Terraform is to work in, or to be started in. */

@@ -101,7 +101,7 @@ rg_error rg_step_collect(struct rg_step *step)
 	struct stat mark;
 
 	if (lstat(RG_MARK, &mark) != 0)
-		return rg_step_failure(step, RG_MARK);
+		return rg_file_error(step->pool, RG_MARK);
 	collection.mark = mark.st_ctim;
 	if (!rg_tree_walk(RG_CHECKOUT, collect_file, &collection) || collection.failed)
 		return rg_error_of("made files that cannot be read, or over 200 MiB or 100,000 of "
@@ -150,13 +150,13 @@ rg_error rg_step_empty(struct rg_step *step)
 	bool rescued;
 
 	if (!problem && errored && is_state(errored) && rename(errored, RESCUED) != 0)
-		problem = rg_step_failure(step, errored);
+		problem = rg_file_error(step->pool, errored);
 	if (problem)
 		return problem;
 	rescued = saves_state && is_state(RESCUED);
 	if (rescued && rg_fields_flag(&step->task, "has-file")) {
 		if (!hand_over_state(step))
-			return rg_step_failure(step, RG_ERRORED_STATE);
+			return rg_file_error(step->pool, RG_ERRORED_STATE);
 		rescued = false;
 	}
 	rg_fields_add_flag(&step->answer, "errored", rescued);

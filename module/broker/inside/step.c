@@ -23,11 +23,6 @@ void rg_step_object(struct rg_step *step, const char *format, ...)
 	va_end(arguments);
 }
 
-rg_error rg_step_failure(const struct rg_step *step, const char *path)
-{
-	return rg_error_of(rg_file_failure(step->pool, path, errno).problem);
-}
-
 const char *rg_step_path(const struct rg_step *step, const char *name)
 {
 	return rg_pool_format(step->pool, RG_CHECKOUT "/%s/%s",
@@ -84,7 +79,7 @@ rg_error rg_step_add_file(struct rg_step *step, const struct rg_member *file)
 	if (fd < 0 ||
 	    !rg_file_write_all(fd, (const char *)file->content.data, file->content.size) ||
 	    close(fd) != 0)
-		return rg_step_failure(step, path);
+		return rg_file_error(step->pool, path);
 	return RG_OK;
 }
 

@@ -140,6 +140,6 @@ rg_error rg_approvals_claim(struct rg_monitor *monitor, struct rg_evaluation *ev
 	}
 	monitor->claim = fd >= 0 ? path : NULL;
 	if (fd < 0 || close(fd) != 0 || !sync_folder(folder))
-		return rg_error_of(rg_file_failure(pool, path, errno).problem);
+		return rg_file_error(pool, path);
 	return RG_OK;
 }

@@ -1,5 +1,4 @@
 /* Has the token's commit checked out, from the objects that the broker has and the job sends. */
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -26,7 +25,7 @@ static rg_error store(struct rg_monitor *monitor, struct rg_evaluation *evaluati
 	rg_error problem;
 
 	if (file.fd < 0 || unlink(path) != 0)
-		return rg_error_of(rg_file_failure(monitor->pool, path, errno).problem);
+		return rg_file_error(monitor->pool, path);
 	task->file = &file;
 	if (!(problem = rg_job_tell(monitor, question)) &&
 	    !(problem = rg_channel_receive_file(&monitor->job, limit, file.fd)))
@@ -139,9 +138,7 @@ static rg_error open_store(struct rg_monitor *monitor)
 	monitor->sandbox.objects = rg_pool_format(pool, "%s/commits/%s", monitor->settings.state,
 						  store_name(pool, id));
 	packs = rg_pool_format(pool, "%s/pack", monitor->sandbox.objects);
-	return rg_folder_make(pool, packs, 0700)
-		       ? RG_OK
-		       : rg_error_of(rg_file_failure(pool, packs, errno).problem);
+	return rg_folder_make(pool, packs, 0700) ? RG_OK : rg_file_error(pool, packs);
 }
 
 rg_error rg_commit_check_out(struct rg_monitor *monitor, struct rg_evaluation *evaluation)

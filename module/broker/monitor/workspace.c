@@ -145,10 +145,9 @@ rg_error rg_workspace_take(struct rg_monitor *monitor, struct rg_evaluation *eva
 	const struct rg_folder *folder = &monitor->wrapper.folder;
 	const struct rg_slot_user user = { monitor->target->name, folder->workspace,
 					   writes ? folder->directory : NULL };
-	rg_error problem =
-		rg_folder_make(monitor->pool, cache, UNLISTABLE)
-			? rg_slot_take(&monitor->sandbox, &user)
-			: rg_error_of(rg_file_failure(monitor->pool, cache, errno).problem);
+	rg_error problem = rg_folder_make(monitor->pool, cache, UNLISTABLE)
+				   ? rg_slot_take(&monitor->sandbox, &user)
+				   : rg_file_error(monitor->pool, cache);
 
 	monitor->wrapper.delivery =
 		(struct rg_delivery){ monitor->sandbox.private_folder, monitor->sandbox.lifeline };
