@@ -43,6 +43,8 @@ char *rg_expressions_text(struct rg_pool *pool, const char *data, size_t size)
 	return text;
 }
 
+static const struct rg_hcl_token other = { RG_HCL_NAME, "each" };
+
 static bool is_scope(const struct rg_hcl_token *token)
 {
 	return rg_token_is_name(token, "var") || rg_token_is_name(token, "local");
@@ -50,7 +52,6 @@ static bool is_scope(const struct rg_hcl_token *token)
 
 static void gather(struct reader *reader, const struct rg_hcl_token *token)
 {
-	static const struct rg_hcl_token other = { RG_HCL_NAME, "each" };
 	const struct rg_hcl_token *last =
 		reader->gathered.count ? &reader->gathered.at[reader->gathered.count - 1] : &other;
 
@@ -102,6 +103,21 @@ const struct rg_hcl_token *rg_expressions_of_template(struct rg_pool *pool, cons
 	return finish(&reader);
 }
 
+/* A dynamic block's iterator may be called `var` or `local`. It has only these two members. */
+static void hide_iterators(const struct rg_hcl_tokens *tokens, const char *name)
+{
+	bool dynamic = rg_text_is(name, "dynamic");
+
+	for (size_t i = 0; i + 2 < tokens->count; i++) {
+		struct rg_hcl_token *at = &tokens->at[i];
+
+		dynamic |= rg_token_is_name(at, "dynamic");
+		if (dynamic && is_scope(at) &&
+		    (rg_token_is_name(at + 2, "key") || rg_token_is_name(at + 2, "value")))
+			*at = other;
+	}
+}
+
 /* Of two with one name, as in an override file, either may count. */
 static void add(struct reader *reader, const char *name)
 {
@@ -112,6 +128,7 @@ static void add(struct reader *reader, const char *name)
 
 	*attribute = reader->next;
 	attribute->name = name;
+	hide_iterators(&reader->gathered, name);
 	attribute->tokens = finish(reader);
 	if (!attribute->tokens)
 		return;

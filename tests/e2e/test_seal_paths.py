@@ -77,6 +77,13 @@ WAYS = {
         + f' filename = "${{{FROM_YAML}}}/${{terraform_data.a.output}}.tpl"\n}}',
         "settings.yaml": "template: ../../templates",
     },
+    "provider, iterator named var": {
+        "main.tf": LATE
+        + 'variable "value" { default = "deploy.sh" }\n'
+        + 'data "archive_file" "f" {\n type = "zip"\n output_path = "f.zip"\n dynamic "source" {\n'
+        + f' content {{\n filename = "f"\n content = {READ % "var.value"}\n}}\n'
+        + ' for_each = [lower("../../TEMPLATES/BOOT.TPL")]\n iterator = var\n}\n}',
+    },
     "json array": {"main.tf": "", "main.tf.json": json.dumps([IN_JSON])},
     "mark and crlf": {"main.tf": "\ufeff" + (TEMPLATE % f'"{BOOT}"').replace("\n", "\r\n")},
     "override": {
