@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "loader/base/clock.h"
+#include "loader/base/map.h"
 #include "loader/base/text.h"
 #include "loader/base/url.h"
 #include "module/decide/outcome.h"
@@ -146,10 +147,13 @@ int rg_cli_verify_seal(const struct rg_cli *cli, const char *issuer, const struc
 
 void rg_cli_take_environment(struct rg_cli *cli)
 {
+	struct rg_map seen = { 0 };
 	struct rg_pair pair;
 
+	/* Programs differ on which of two values they take, so only the first is passed on. */
 	for (char **entry = environ; entry && *entry; entry++) {
-		if (rg_pair_parse(cli->pool, rg_pool_string(cli->pool, *entry), &pair))
+		if (rg_pair_parse(cli->pool, rg_pool_string(cli->pool, *entry), &pair) &&
+		    rg_map_add(cli->pool, &seen, pair.key))
 			rg_pairs_add(cli->pool, &cli->variables, pair.key, pair.value);
 		explicit_bzero(*entry, strlen(*entry));
 	}

@@ -66,6 +66,12 @@ def test_command_gets_the_role_and_gives_the_status(gate):
     assert "SECRET" not in gate.log.read_text()
 
 
+def test_of_two_values_the_command_gets_the_one_that_was_decided_on(gate):
+    """A shell would take the last."""
+    done = run(gate, "plan", "sh", "-c", "echo $TWICE", env={"TWICE": "first", b"TWICE": "last"})
+    assert done.stdout == "first\n"
+
+
 def test_only_a_rule_that_names_it_allows(gate):
     assert "environment" in refused(gate, "apply", job=Job())
     assert "origin" in refused(gate, "plan", job=fork())
