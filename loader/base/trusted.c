@@ -152,7 +152,5 @@ rg_error rg_trusted_write(struct rg_pool *pool, uid_t owner, const char *path, c
 	folder = provide_folder(pool, owner, rg_path_folder(pool, path));
 	if (!folder.data)
 		return rg_error_of(folder.problem);
-	return rg_file_replace(pool, path, data, size, 0644)
-		       ? RG_OK
-		       : rg_error_of(rg_file_failure(pool, path, errno).problem);
+	return rg_file_replace(pool, path, data, size, 0644) ? RG_OK : rg_file_error(pool, path);
 }

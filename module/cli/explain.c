@@ -79,7 +79,7 @@ static rg_error check_payload(struct query *query)
 	const char *path = query->words[RG_CASE_EVENT];
 
 	if (path && access(path, R_OK) != 0)
-		return rg_error_of(rg_file_failure(query->pool, path, errno).problem);
+		return rg_file_error(query->pool, path);
 	return RG_OK;
 }
 

@@ -273,9 +273,8 @@ static struct rg_list find_repositories(struct expansion *expansion)
 			    strchr(names->at[i] + (strrchr(*glob, '/') - *glob) + 1, '/'))
 				continue;
 			fits = true;
-			if (!rg_map_get(&seen, names->at[i]))
+			if (rg_map_add(pool, &seen, names->at[i]))
 				rg_list_add(pool, &found, names->at[i]);
-			rg_map_put(pool, &seen, names->at[i], expansion);
 		}
 		if (!fits)
 			rg_report_error(

@@ -58,7 +58,7 @@ static rg_error add_configuration(struct rg_pool *pool, struct rg_list *lines, c
 	struct rg_list names = { 0 };
 
 	if (!rg_file_list(pool, folder, &names) && errno != ENOENT)
-		return rg_error_of(rg_file_failure(pool, folder, errno).problem);
+		return rg_file_error(pool, folder);
 	for (size_t i = 0; i < names.count; i++)
 		if (rg_glob_match_any(rg_configuration_files, names.at[i]))
 			add_line(pool, lines,
@@ -88,7 +88,7 @@ static rg_error add_modules(struct rg_pool *pool, struct rg_list *lines,
 				     modules.at[i].value);
 	}
 	if (!problem && real_downloads && !rg_file_list(pool, downloads, &names))
-		return rg_error_of(rg_file_failure(pool, downloads, errno).problem);
+		return rg_file_error(pool, downloads);
 	for (size_t i = 0; i < names.count; i++)
 		if (!rg_text_is(names.at[i], MANIFEST))
 			rg_pairs_add(pool, &saved->plan.modules, names.at[i],

@@ -156,7 +156,7 @@ static rg_error add_found_as(const struct gathering *gathering, const char *name
 	if (hash)
 		rg_pairs_add(gathering->pool, &gathering->sources->files, name, hash);
 	else if (errno != ENOENT)
-		return rg_error_of(rg_file_failure(gathering->pool, path, errno).problem);
+		return rg_file_error(gathering->pool, path);
 	return RG_OK;
 }
 
@@ -168,16 +168,13 @@ static rg_error add_found(const struct gathering *gathering, const char *name)
 
 static rg_error add_variable_files(const struct gathering *gathering)
 {
-	static const char *const automatic[] = { "terraform.tfvars", "terraform.tfvars.json",
-						 "*.auto.tfvars", "*.auto.tfvars.json", NULL };
 	struct rg_list names = { 0 };
 	rg_error problem = RG_OK;
 
 	if (!rg_file_list(gathering->pool, gathering->folder->path, &names))
-		return rg_error_of(
-			rg_file_failure(gathering->pool, gathering->folder->path, errno).problem);
+		return rg_file_error(gathering->pool, gathering->folder->path);
 	for (size_t i = 0; i < names.count && !problem; i++)
-		if (rg_glob_match_any(automatic, names.at[i]))
+		if (rg_glob_match_any(rg_automatic_files, names.at[i]))
 			problem = add_found(gathering, names.at[i]);
 	return problem;
 }

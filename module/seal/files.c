@@ -176,8 +176,7 @@ static json_t *hash_new(struct sealing *sealing, struct rg_pool *pool, const cha
 			RG_MAX_SEALED_FILES;
 	hash = sealing->full ? NULL : rg_files_hash(pool, path);
 	if (!hash && !sealing->full && need == NEEDED && errno != ENOENT)
-		sealing->problem =
-			rg_error_of(rg_file_failure(sealing->inputs->pool, path, errno).problem);
+		sealing->problem = rg_file_error(sealing->inputs->pool, path);
 	return hash ? rg_json_adopt(pool, json_string(hash)) : NULL;
 }
 

@@ -132,10 +132,8 @@ static void enqueue(struct rg_search *search, struct rg_pairs *queue, const char
 	const char *key = rg_pool_format(search->pool, "%d%s/%s", queue == &search->templates,
 					 glob ? glob : "", resolved ? resolved : "");
 
-	if (!resolved || rg_map_get(&search->queued, key))
-		return;
-	rg_map_put(search->pool, &search->queued, key, search);
-	rg_pairs_add(search->pool, queue, resolved, glob ? glob : resolved);
+	if (resolved && rg_map_add(search->pool, &search->queued, key))
+		rg_pairs_add(search->pool, queue, resolved, glob ? glob : resolved);
 }
 
 /* What these files hold can lead to other files. */

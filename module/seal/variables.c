@@ -61,9 +61,8 @@ static json_t *hash_variables(const struct rg_seal_inputs *inputs, const char *s
 		const char *text;
 
 		if (!rg_variable_directs_provider(variable->key) ||
-		    rg_map_get(&seen, variable->key))
+		    !rg_map_add(inputs->pool, &seen, variable->key))
 			continue;
-		rg_map_put(inputs->pool, &seen, variable->key, hashes);
 		if (!*variable->value || (rg_glob_match_any(inputs->concealed.at, variable->key) &&
 					  !is_kept(inputs, variable->key)))
 			continue;

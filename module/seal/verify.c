@@ -150,11 +150,7 @@ static void check_new(struct check *check, const char *path, const char *what)
 /* Configuration too: OpenTofu takes `encryption` blocks, which run commands, from the folder. */
 static bool is_read_anew(const char *path, const char *name)
 {
-	static const char *const automatic[] = { "*.auto.tfvars", "*.auto.tfvars.json",
-						 "terraform.tfvars", "terraform.tfvars.json",
-						 NULL };
-
-	return (rg_glob_match_any(automatic, name) ||
+	return (rg_glob_match_any(rg_automatic_files, name) ||
 		rg_glob_match_any(rg_configuration_files, name)) &&
 	       !rg_folder_exists(path);
 }

@@ -311,7 +311,7 @@ static rg_error search_folder(struct rg_pool *pool, const char *folder, enum rg_
 	struct found override = { 0 };
 
 	if (!rg_file_list(pool, folder, &names))
-		return rg_error_of(rg_file_failure(pool, folder, errno).problem);
+		return rg_file_error(pool, folder);
 	for (size_t i = 0; i < names.count; i++)
 		rg_map_put(pool, &present, names.at[i], &names);
 	for (size_t i = 0; i < names.count; i++) {

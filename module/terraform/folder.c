@@ -326,7 +326,7 @@ rg_error rg_folder_read(struct rg_pool *pool, struct rg_folder *folder,
 
 	*folder = (struct rg_folder){ .path = rg_file_resolve(pool, given) };
 	if (!folder->path)
-		return rg_error_of(rg_file_failure(pool, given, errno).problem);
+		return rg_file_error(pool, given);
 	problem = locate(pool, folder, &landmarks);
 	if (problem)
 		return problem;

@@ -19,5 +19,6 @@ enum rg_product rg_product_named(const char *name);
 /* Globs, ending with NULL, for the files that either product reads as such. */
 extern const char *const rg_configuration_files[];
 extern const char *const rg_variable_files[];
+extern const char *const rg_automatic_files[]; /* variable files that no flag has to name */
 
 #endif

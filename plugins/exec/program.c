@@ -88,7 +88,7 @@ static rg_error check_search_folder(struct rg_call *call, struct rg_pool *pool, 
 	if (problem)
 		return problem;
 	if (stat(folder, &status) != 0 || statvfs(folder, &mount) != 0)
-		return rg_error_of(rg_file_failure(pool, folder, errno).problem);
+		return rg_file_error(pool, folder);
 	if (!(status.st_mode & (S_IWGRP | S_IWOTH)) || (mount.f_flag & ST_RDONLY))
 		return RG_OK;
 	return rg_error_new(
@@ -187,7 +187,7 @@ static rg_error check_format(struct rg_call *call, struct rg_pool *pool,
 	/* Python looks for modules beside the script first. */
 	real = rg_file_resolve(pool, file);
 	return real ? check_search_folder(call, pool, rg_path_folder(pool, real))
-		    : rg_error_of(rg_file_failure(pool, file, errno).problem);
+		    : rg_file_error(pool, file);
 }
 
 /* The interpreter decides as much as the script does, and may be a script itself. */

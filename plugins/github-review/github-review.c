@@ -40,15 +40,6 @@ struct tally {
 	struct rg_list undecided; /* why */
 };
 
-/* Adds the name to a set. False if it was there already. */
-static bool add_once(struct rg_pool *pool, struct rg_map *set, const char *name)
-{
-	const bool is_new = !rg_map_get(set, name);
-
-	rg_map_put(pool, set, name, set);
-	return is_new;
-}
-
 static bool is_team(struct rg_pool *pool, const char *entry)
 {
 	struct rg_list parts = { 0 };
@@ -64,7 +55,7 @@ static struct rg_list teams_among(struct rg_pool *pool, const struct rg_list *us
 	struct rg_map seen = { 0 };
 
 	for (size_t i = 0; i < users->count; i++)
-		if (is_team(pool, users->at[i]) && add_once(pool, &seen, users->at[i]))
+		if (is_team(pool, users->at[i]) && rg_map_add(pool, &seen, users->at[i]))
 			rg_list_add(pool, &teams, users->at[i]);
 	return teams;
 }
@@ -90,7 +81,7 @@ static void check_users(struct rg_call *call, struct rg_pool *pool)
 
 	for (size_t i = 0; i < users.count; i++) {
 		if (rg_account_name_is_valid(users.at[i]) && !strchr(users.at[i], '.'))
-			add_once(pool, &accounts, users.at[i]);
+			rg_map_put(pool, &accounts, users.at[i], &accounts);
 		else if (*users.at[i] && !is_team(pool, users.at[i]))
 			call->say(call, RG_PASS,
 				  "entry %zu of users= never matches, because no GitHub account "
@@ -250,7 +241,7 @@ static bool may_approve(struct tally *tally, const char *login, const char *id)
 
 	if (tally->allowed_users.count == 0 || !is_unnamed)
 		return true;
-	if (add_once(tally->pool, &tally->asked_ids, id))
+	if (rg_map_add(tally->pool, &tally->asked_ids, id))
 		ask_teams(tally, login, id);
 	return rg_list_has(&tally->member_ids, id);
 }
@@ -262,12 +253,12 @@ static void add_approver(struct tally *tally, const char *login, const char *id,
 	if (!rg_map_get(&tally->logins, id))
 		rg_map_put(tally->pool, &tally->logins, id, rg_pool_string(tally->pool, login));
 	login = rg_map_get(&tally->logins, id);
-	if (add_once(tally->pool, &tally->counted, login))
+	if (rg_map_add(tally->pool, &tally->counted, login))
 		rg_list_add(tally->pool, &tally->approvers, login);
 	if (allows(tally, comment, "allow-destroy"))
-		add_once(tally->pool, &tally->destroyers, login);
+		rg_map_put(tally->pool, &tally->destroyers, login, &tally->destroyers);
 	if (allows(tally, comment, "allow-targeted"))
-		add_once(tally->pool, &tally->targeters, login);
+		rg_map_put(tally->pool, &tally->targeters, login, &tally->targeters);
 }
 
 static void count_entry(struct tally *tally, const json_t *entry)

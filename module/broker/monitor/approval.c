@@ -73,9 +73,8 @@ static rg_error gather(const struct rg_wrapper *wrapper, struct rg_surgery_sourc
 	for (size_t i = 0; i < monitor->variable_files.count; i++) {
 		const struct rg_pair *file = &monitor->variable_files.at[i];
 
-		if (!rg_map_get(&listed, file->key))
+		if (rg_map_add(pool, &listed, file->key))
 			rg_pairs_add(pool, &sources->files, file->key, file->value);
-		rg_map_put(pool, &listed, file->key, monitor);
 	}
 	rg_list_add(pool, &sources->hidden, rg_sha256(pool, encoded.data, encoded.size));
 	sources->broker = rg_sources_label(monitor);

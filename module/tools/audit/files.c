@@ -45,7 +45,7 @@ rg_error rg_audit_find_log(struct rg_pool *pool, const struct rg_config *config,
 	file = rg_install_path(pool, &config->install, file);
 	folder = rg_path_folder(pool, file);
 	if (!rg_file_list(pool, folder, &names))
-		return rg_error_of(rg_file_failure(pool, folder, errno).problem);
+		return rg_file_error(pool, folder);
 	for (size_t i = 0; i < names.count; i++)
 		if (is_part(names.at[i], basename(file)))
 			rg_list_add(pool, paths,
