@@ -11,6 +11,7 @@
 /* Terraform writes a state's members in a fixed order. */
 #define FIRST_CONTENT "\"outputs\""
 #define LAST_MEMBER "\"check_results\""
+#define IN_EACH_ENTRY "\"type\"" /* of the outputs and of the resources */
 
 /* Terraform makes no workspace twice, an unlock changes no state, and init has no backend yet. */
 static const char *const stateless[] = { "workspace new", "workspace select", "force-unlock",
@@ -55,12 +56,12 @@ static bool pull_state(const struct rg_wrapper *wrapper, const struct rg_invocat
 	    !rg_wrapper_admit(wrapper, &pull, &request, &admission))
 		return false;
 	/* Some backends create the workspace that they are asked for. */
-	if (call->subcommand->traits & RG_NAMES_WORKSPACE) {
-		if (rg_wrapper_find_workspace(wrapper, &pull, &admission.environment, &exists) != 0)
-			return false;
+	if (!rg_text_is(wrapper->folder.workspace, "default") &&
+	    rg_wrapper_find_workspace(wrapper, &pull, &admission.environment, &exists) != 0)
+		return false;
+	if (call->subcommand->traits & RG_NAMES_WORKSPACE)
 		rg_environment_set(&admission.environment, "TF_WORKSPACE",
 				   wrapper->folder.workspace);
-	}
 	return !exists || rg_wrapper_ask(wrapper, &pull, &admission.environment, state) == 0;
 }
 
@@ -77,7 +78,10 @@ static const char *hash_content(struct rg_pool *pool, const char *content)
 	return rg_sha256(pool, content, size);
 }
 
-/* Only what comes before the content is parsed. Without a state, Terraform may print nothing. */
+/*
+ * Only what comes before the content is parsed. Without a state, Terraform prints nothing, or an
+ * empty one with no lineage. One that was written by hand may lack a lineage too.
+ */
 static bool describe(struct rg_pool *pool, const char *text, json_t *state)
 {
 	const char *content = strstr(text, FIRST_CONTENT);
@@ -89,8 +93,9 @@ static bool describe(struct rg_pool *pool, const char *text, json_t *state)
 
 	if (!content || !lineage || !json_is_integer(serial))
 		return !text[strspn(text, RG_BLANKS)];
-	if (*lineage) {
+	if (*lineage)
 		rg_json_put_text(state, "lineage", lineage);
+	if (*lineage || strstr(content, IN_EACH_ENTRY)) {
 		rg_json_put(state, "serial", serial);
 		rg_json_put_text(state, "content", hash_content(pool, content));
 	}

@@ -184,7 +184,23 @@ def test_an_approval_does_not_serve_when_the_serial_comes_round_again(pipeline, 
 
 
 @newest
-def test_a_lost_state_is_pushed_once(gate, pipeline, cloud):  # noqa: F811
+def test_a_state_without_a_lineage_is_a_state(pipeline, run):
+    """As one that was repaired by hand. The local backend never gives it one."""
+    pipeline.run("init")
+    pipeline.run("apply", "-auto-approve")
+    state = json.loads(pipeline.state.read_text())
+    del state["lineage"]
+    pipeline.state.write_text(json.dumps(state))
+    run.approve(*TAINT)
+    assert f"at serial {state['serial']} of lineage (none)" in run.surgeon.done.stderr
+    run.allowed(*TAINT)
+    assert run.differs(*TAINT) == ["state"]
+
+
+@newest
+@pytest.mark.parametrize("workspace", ["default", "blue"])
+def test_a_lost_state_is_pushed_once(gate, pipeline, cloud, workspace):  # noqa: F811
+    """To read a workspace that is gone, the backend would create it, and the plan role may not."""
     stack = (gate.config / "stack").read_text()
     run = Run(pipeline)
     gate.write("stack", f"{stack}{GATE}\n")
@@ -196,10 +212,16 @@ def test_a_lost_state_is_pushed_once(gate, pipeline, cloud):  # noqa: F811
     copy.write_text(json.dumps(cloud.state(KEY)))
     cloud.administer("DELETE", f"/tfstate/{KEY}")
     call = ("state", "push", "-force", copy)
-    run.next_job()
+    pipeline.edit_rules("workspace *")
+
+    def next_job():
+        run.next_job(TF_WORKSPACE="default")
+        run.env["TF_WORKSPACE"] = workspace
+
+    next_job()
     run.approve(*call)
     assert "Only while there is no state" in run.surgeon.done.stderr
-    run.next_job()
+    next_job()
     run.allowed(*call)
     assert run.differs(*call) == ["state"]
 
