@@ -267,7 +267,7 @@ def test_only_a_test_loads_plugins_into_its_own_process(gate):
         under = [needs.tool("strace"), "-e", "trace=openat", "-o", trace]
         done = gate.run(*arguments, under=under, env={"ASAN_OPTIONS": "detect_leaks=0"}, **more)
         assert done.returncode == 0, done.stderr
-        return re.findall(r"/(?:plugins|tests)/([\w-]+)\.so", trace.read_text())
+        return re.findall(r'/(?:plugins|tests)/([\w-]+)\.so"', trace.read_text())
 
     assert loads("test", gate.write("cases", case(*PLAN, "expect allow"))) == ["oidc", "github"]
     assert loads("decide", "--action", "start", job=Job()) == []
