@@ -29,7 +29,7 @@ struct order {
 	const char *key;
 	const char *issuer;
 	const char *arguments;
-	struct rg_terms terms;
+	struct rg_approval_terms terms;
 };
 
 /* Named after its content, so that two people's approvals of one thing do not collide. */
@@ -107,7 +107,7 @@ static int approve_surgery(struct rg_cli *cli, const struct order *order,
 int rg_command_approve(struct rg_cli *cli)
 {
 	struct order order = { 0 };
-	struct rg_terms *terms = &order.terms;
+	struct rg_approval_terms *terms = &order.terms;
 	const char *lifetime = "24h";
 	const struct rg_flag flags[] = {
 		{ "--key", .value = &order.key },

@@ -10,7 +10,7 @@
 struct drifted {
 	struct rg_address address;
 	bool deleted;
-	struct rg_difference difference;
+	struct rg_changed_attributes difference;
 	bool recreated; /* so that whatever is read from it changes */
 	bool destroyed; /* by the plan, for whatever reason */
 	bool planned;	/* the plan undoes it */
@@ -45,7 +45,8 @@ static struct rg_map planned_by_address(struct rg_pool *pool, const Rg__Wire__Pl
 
 /* Each change holds a before and an after. `planned` may be NULL. False if malformed. */
 static bool compare_values(struct rg_pool *pool, const Rg__Wire__Change *drift,
-			   const Rg__Wire__Change *planned, struct rg_difference *difference)
+			   const Rg__Wire__Change *planned,
+			   struct rg_changed_attributes *difference)
 {
 	struct rg_values values;
 

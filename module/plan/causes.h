@@ -15,7 +15,7 @@ RG_MUST_USE rg_error rg_causes_find(struct rg_pool *pool, const struct rg_plan *
  * The names of top-level attributes, never their values. Null and empty are equal, and so are an
  * unknown value and any other.
  */
-struct rg_difference {
+struct rg_changed_attributes {
 	struct rg_list drifted;	 /* the refresh found them changed */
 	struct rg_list reverted; /* the plan changes something in them that had drifted */
 	struct rg_list others;	 /* the plan changes something in them that had not */
@@ -45,7 +45,7 @@ RG_MUST_USE bool rg_values_name_changes(struct rg_pool *pool, const struct rg_mo
 
 /* False if one is malformed. */
 RG_MUST_USE bool rg_values_compare(struct rg_pool *pool, const struct rg_values *packed,
-				   struct rg_difference *difference);
+				   struct rg_changed_attributes *difference);
 
 /* The ways in which a change outside reaches other resources. All addresses are without keys. */
 struct rg_influences {

@@ -135,7 +135,7 @@ static unsigned classify(const struct stages *values)
 }
 
 static bool list_attributes(struct rg_pool *pool, const struct stages *values,
-			    struct rg_difference *difference)
+			    struct rg_changed_attributes *difference)
 {
 	struct rg_list *const lists[] = { &difference->drifted, &difference->reverted,
 					  &difference->others };
@@ -159,14 +159,14 @@ static bool list_attributes(struct rg_pool *pool, const struct stages *values,
 }
 
 bool rg_values_compare(struct rg_pool *pool, const struct rg_values *packed,
-		       struct rg_difference *difference)
+		       struct rg_changed_attributes *difference)
 {
 	const struct rg_bytes bytes[STAGES] = { packed->recorded, packed->found, packed->planned };
 	msgpack_unpacked unpacked[STAGES];
 	struct stages values;
 	bool valid = true;
 
-	*difference = (struct rg_difference){ 0 };
+	*difference = (struct rg_changed_attributes){ 0 };
 	for (size_t i = 0; i < STAGES; i++) {
 		size_t used = 0;
 

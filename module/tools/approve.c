@@ -9,7 +9,7 @@
 #include "module/platform/output.h"
 
 static const char *describe_plan(struct rg_pool *pool, const struct rg_seal *seal,
-				 const struct rg_terms *terms)
+				 const struct rg_approval_terms *terms)
 {
 	const json_t *job = json_object_get(seal->body, "job");
 	const struct rg_view view = {
@@ -43,7 +43,7 @@ static const char *describe_plan(struct rg_pool *pool, const struct rg_seal *sea
 }
 
 static json_t *start_statement(struct rg_pool *pool, const char *digest, const json_t *body,
-			       const struct rg_terms *terms)
+			       const struct rg_approval_terms *terms)
 {
 	static const char *const repeated[] = { "target", "lineage", "serial" };
 	json_t *statement = rg_json_object(pool);
@@ -59,7 +59,7 @@ static json_t *start_statement(struct rg_pool *pool, const char *digest, const j
 }
 
 struct rg_proposal rg_approval_for_plan(struct rg_pool *pool, const struct rg_seal *seal,
-					const struct rg_terms *terms)
+					const struct rg_approval_terms *terms)
 {
 	json_t *statement = start_statement(pool, seal->digest, seal->body, terms);
 
@@ -72,7 +72,7 @@ struct rg_proposal rg_approval_for_plan(struct rg_pool *pool, const struct rg_se
 
 struct rg_proposal rg_approval_for_surgery(struct rg_pool *pool,
 					   const struct rg_surgery_request *request,
-					   const struct rg_terms *terms)
+					   const struct rg_approval_terms *terms)
 {
 	return (struct rg_proposal){
 		rg_pool_format(pool, "%sThe approval lasts until %s\n",

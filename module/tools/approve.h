@@ -4,7 +4,7 @@
 
 #include "module/seal/request.h"
 
-struct rg_terms {
+struct rg_approval_terms {
 	bool allow_destroy;
 	bool allow_targeted;
 	const char *ticket; /* or NULL */
@@ -21,10 +21,10 @@ struct rg_proposal {
 
 RG_MUST_USE struct rg_proposal rg_approval_for_plan(struct rg_pool *pool,
 						    const struct rg_seal *seal,
-						    const struct rg_terms *terms);
+						    const struct rg_approval_terms *terms);
 RG_MUST_USE struct rg_proposal rg_approval_for_surgery(struct rg_pool *pool,
 						       const struct rg_surgery_request *request,
-						       const struct rg_terms *terms);
+						       const struct rg_approval_terms *terms);
 /* Has ssh-keygen sign, with the user's agent and terminal. */
 RG_MUST_USE rg_error rg_approval_sign(struct rg_pool *pool, const struct rg_proposal *proposal,
 				      const char *key, const struct rg_pairs *variables,

@@ -29,7 +29,7 @@ static void check_signature(const struct rg_seal *seal, const struct rg_seal *ge
 
 static void check_approval(const struct rg_seal *seal)
 {
-	const struct rg_terms terms = { .expires = 1700000000 };
+	const struct rg_approval_terms terms = { .expires = 1700000000 };
 	const struct rg_view view = { .summary = json_object_get(seal->body, "summary"),
 				      .target = rg_json_string(seal->body, "target") };
 	const struct rg_proposal proposal = rg_approval_for_plan(&pool, seal, &terms);
@@ -56,7 +56,7 @@ static void check_since(const struct rg_seal *own, const struct rg_seal *applied
 
 static void check_request(const char *data, size_t size)
 {
-	const struct rg_terms terms = { .expires = 1700000000 };
+	const struct rg_approval_terms terms = { .expires = 1700000000 };
 	struct rg_surgery_request request;
 
 	if (!rg_request_parse(&pool, &request, data, size))

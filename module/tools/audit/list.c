@@ -61,7 +61,7 @@ static const char *cell(struct rg_pool *pool, const struct rg_record *record, en
 	return text.data;
 }
 
-static int64_t count_of(const struct rg_values *plan, const char *effect)
+static int64_t count_of(const struct rg_member_values *plan, const char *effect)
 {
 	const char *name = plan->first;
 	int64_t number;
@@ -77,7 +77,7 @@ static int64_t count_of(const struct rg_values *plan, const char *effect)
 }
 
 /* "1 to destroy, 2 to create". Effects that share a verb stand together. */
-static const char *describe_plan(struct rg_pool *pool, const struct rg_values *plan)
+static const char *describe_plan(struct rg_pool *pool, const struct rg_member_values *plan)
 {
 	struct rg_buf text = { .pool = pool };
 	int64_t total = 0;

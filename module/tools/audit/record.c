@@ -107,7 +107,7 @@ static int on_text(void *context, const char *text, size_t size)
 {
 	struct rg_record_parser *parser = context;
 	struct progress *now = &parser->now;
-	struct rg_values *values;
+	struct rg_member_values *values;
 	char *copy = parser->texts + now->used;
 
 	if (now->member == NONE || now->depth != now->value_depth)

@@ -58,14 +58,14 @@ extern const struct rg_member_info {
 } rg_members[RG_MEMBERS];
 
 /* A string, number or boolean as text, or an array of them. */
-struct rg_values {
+struct rg_member_values {
 	const char *first; /* NULL if there is none; each other one follows a NUL */
 	size_t count;
 };
 
 struct rg_record {
 	const struct rg_log_line *line;
-	struct rg_values members[RG_MEMBERS];
+	struct rg_member_values members[RG_MEMBERS];
 };
 
 /* NULL if the member is absent or null. */

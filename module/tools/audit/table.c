@@ -12,7 +12,7 @@
 #define WIDEST 40 /* a longer cell is not cut, but it moves only its own row */
 #define GAP 2
 
-struct rg_row {
+struct rg_table_row {
 	size_t order;
 	const char *cells[RG_MAX_COLUMNS];
 };
@@ -52,8 +52,8 @@ static void add_row(struct rg_buf *text, const struct rg_table *table, const siz
 
 static int compare_rows(const void *a, const void *b)
 {
-	const struct rg_row *first = a;
-	const struct rg_row *second = b;
+	const struct rg_table_row *first = a;
+	const struct rg_table_row *second = b;
 
 	return (first->order > second->order) - (first->order < second->order);
 }
@@ -92,7 +92,7 @@ void rg_table_print(struct rg_table *table)
 
 void rg_table_add(struct rg_table *table, size_t order, const char *const *cells)
 {
-	struct rg_row *row = RG_APPEND(&table->page, table->rows, table->count);
+	struct rg_table_row *row = RG_APPEND(&table->page, table->rows, table->count);
 	struct rg_pool scratch = { 0 };
 
 	row->order = order;

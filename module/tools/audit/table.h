@@ -13,7 +13,7 @@ struct rg_table {
 	size_t numbers; /* so many columns at the left hold numbers */
 
 	struct rg_pool page;
-	struct rg_row *rows;
+	struct rg_table_row *rows;
 	size_t count;
 	size_t size;
 	size_t pages;

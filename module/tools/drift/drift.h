@@ -32,7 +32,7 @@ enum rg_cause {
 	RG_CAUSES,
 };
 
-struct rg_finding {
+struct rg_drift_finding {
 	const char *label;
 	const char *action;
 	unsigned causes;	   /* a bit for each; the lowest is the main one */
@@ -45,7 +45,7 @@ struct rg_triage {
 	const char *target; /* or NULL */
 	struct rg_since since;
 	struct rg_list cautions; /* our own sentences */
-	struct rg_finding *findings;
+	struct rg_drift_finding *findings;
 	size_t count;
 	struct rg_list left_alone; /* labels of what was changed outside and is left as it is */
 };

@@ -26,7 +26,7 @@ static const struct {
 	[RG_CAUSE_UNKNOWN] = { "unknown", "unknown", "Plan again in full." },
 };
 
-static enum rg_cause main_cause(const struct rg_finding *finding)
+static enum rg_cause main_cause(const struct rg_drift_finding *finding)
 {
 	return (enum rg_cause)(ffs((int)finding->causes) - 1);
 }
@@ -52,7 +52,7 @@ static const char *headline(struct rg_pool *pool, const struct rg_triage *triage
 	return parts.count > 0 ? rg_list_join(pool, &parts, ", ") : "no changes";
 }
 
-static const char *detail(struct rg_pool *pool, const struct rg_finding *finding)
+static const char *detail(struct rg_pool *pool, const struct rg_drift_finding *finding)
 {
 	struct rg_list parts = { 0 };
 
@@ -125,7 +125,7 @@ const char *rg_triage_markdown(struct rg_pool *pool, const struct rg_triage *tri
 	return rg_buf_text(&text);
 }
 
-static json_t *finding_json(struct rg_pool *pool, const struct rg_finding *finding)
+static json_t *finding_json(struct rg_pool *pool, const struct rg_drift_finding *finding)
 {
 	json_t *object = rg_json_object(pool);
 	json_t *all = rg_json_array(pool);

@@ -15,7 +15,7 @@ static unsigned remaining_causes(const struct rg_since *since, bool explained)
 static void add_finding(struct rg_pool *pool, struct rg_triage *triage, const json_t *change)
 {
 	const json_t *outside = json_object_get(change, "outside");
-	struct rg_finding finding = {
+	struct rg_drift_finding finding = {
 		.label = rg_json_string(change, "address"),
 		.action = rg_json_string(change, "action"),
 		.causes = (unsigned)(outside != NULL) << RG_CAUSE_OUTSIDE,
@@ -41,9 +41,9 @@ static void add_cautions(struct rg_pool *pool, struct rg_triage *triage,
 			    "This plan skipped refresh or was targeted, so no cause can be told.");
 		for (size_t i = 0; i < triage->count; i++)
 			triage->findings[i] =
-				(struct rg_finding){ triage->findings[i].label,
-						     triage->findings[i].action,
-						     .causes = 1U << RG_CAUSE_UNKNOWN };
+				(struct rg_drift_finding){ triage->findings[i].label,
+							   triage->findings[i].action,
+							   .causes = 1U << RG_CAUSE_UNKNOWN };
 	}
 	if (!saved->seal.body)
 		rg_list_add(pool, &triage->cautions,

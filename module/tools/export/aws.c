@@ -82,14 +82,14 @@ static const char *subject_suffix(const struct rg_export *export, const char *va
  * The sub claim in its default form, for the binding's repository. `carried` is a clause on the
  * claim that sub repeats, or NULL.
  */
-static struct rg_clause subject_clause(const struct rg_export *export,
-				       struct rg_role_policy *policy,
-				       const struct rg_binding *binding,
-				       const struct rg_clause *carried)
+static struct rg_trust_clause subject_clause(const struct rg_export *export,
+					     struct rg_role_policy *policy,
+					     const struct rg_binding *binding,
+					     const struct rg_trust_clause *carried)
 {
 	const struct rg_list starts = subject_prefixes(export, binding);
-	struct rg_clause clause = { .claim = "sub",
-				    .condition = carried ? carried->condition : NULL };
+	struct rg_trust_clause clause = { .claim = "sub",
+					  .condition = carried ? carried->condition : NULL };
 
 	for (size_t i = 0; i < starts.count; i++) {
 		for (size_t j = 0; j < (carried ? carried->values.count : 1); j++) {
@@ -109,7 +109,7 @@ static struct rg_clause subject_clause(const struct rg_export *export,
 	return clause;
 }
 
-static bool is_open_subject(const struct rg_clause *clause)
+static bool is_open_subject(const struct rg_trust_clause *clause)
 {
 	return rg_text_is(clause->claim, "sub") && rg_condition_is_open(clause->condition);
 }
@@ -117,14 +117,14 @@ static bool is_open_subject(const struct rg_clause *clause)
 /* IAM rejects a policy for a hosted service that tests neither of these. */
 static bool needs_subject(const struct rg_binding *kept)
 {
-	const struct rg_clause *workflow = rg_binding_clause(kept, "job_workflow_ref");
+	const struct rg_trust_clause *workflow = rg_binding_clause(kept, "job_workflow_ref");
 
 	return !rg_binding_clause(kept, "sub") &&
 	       (!workflow || rg_list_has(&workflow->values, "*"));
 }
 
 static void report_lost(const struct rg_export *export, struct rg_role_policy *policy,
-			const struct rg_binding *binding, const struct rg_clause *clause)
+			const struct rg_binding *binding, const struct rg_trust_clause *clause)
 {
 	const char *why = rg_pool_format(export->pool, "AWS has no key for %s", clause->claim);
 
@@ -139,9 +139,9 @@ static void report_lost(const struct rg_export *export, struct rg_role_policy *p
 				       rg_rule_condition(binding->rule, RG_CONDITION_ORIGIN), why);
 }
 
-static struct rg_clause audience_clause(struct rg_pool *pool, const char *audience)
+static struct rg_trust_clause audience_clause(struct rg_pool *pool, const char *audience)
 {
-	struct rg_clause clause = { .claim = "aud" };
+	struct rg_trust_clause clause = { .claim = "aud" };
 
 	rg_list_add(pool, &clause.values, audience);
 	return clause;
@@ -151,7 +151,7 @@ static struct rg_clause audience_clause(struct rg_pool *pool, const char *audien
 static struct rg_binding narrow(const struct rg_export *export, struct rg_role_policy *policy,
 				const struct rg_binding *binding)
 {
-	const struct rg_clause *in_subject = NULL;
+	const struct rg_trust_clause *in_subject = NULL;
 	struct rg_binding kept = *binding;
 
 	kept.clauses = NULL;
@@ -163,7 +163,8 @@ static struct rg_binding narrow(const struct rg_export *export, struct rg_role_p
 		    !is_open_subject(&binding->clauses[i]))
 			*RG_APPEND(export->pool, kept.clauses, kept.count) = binding->clauses[i];
 	if (needs_subject(&kept)) {
-		const struct rg_clause *carried = rg_binding_clause(binding, subject_claim(export));
+		const struct rg_trust_clause *carried =
+			rg_binding_clause(binding, subject_claim(export));
 
 		in_subject = carried && !has_key(export, carried->claim) ? carried : NULL;
 		*RG_APPEND(export->pool, kept.clauses, kept.count) =
@@ -197,7 +198,7 @@ static const char *provider_of(const struct rg_export *export)
 }
 
 /* In an audience, "*" is text. */
-static const char *operator_for(const struct rg_clause *clause)
+static const char *operator_for(const struct rg_trust_clause *clause)
 {
 	if (rg_clause_has_glob(clause) && !rg_text_is(clause->claim, "aud"))
 		return "StringLike";
@@ -205,7 +206,7 @@ static const char *operator_for(const struct rg_clause *clause)
 }
 
 static void put_clause(const struct rg_export *export, json_t *conditions,
-		       const struct rg_clause *clause)
+		       const struct rg_trust_clause *clause)
 {
 	const char *test = operator_for(clause);
 	json_t *values = rg_json_array(export->pool);
@@ -318,7 +319,7 @@ json_t *rg_export_aws(const struct rg_export *export, struct rg_role_policy *pol
 /* One statement for each audience. A target's name has no "*", so each test is for equality. */
 json_t *rg_export_aws_brokered(const struct rg_export *export, struct rg_role_policy *policy)
 {
-	struct rg_clause *subjects =
+	struct rg_trust_clause *subjects =
 		rg_pool_alloc(export->pool, policy->subject_count, sizeof(*subjects));
 	json_t *statements = rg_json_array(export->pool);
 	struct rg_export brokered = *export;
@@ -328,7 +329,7 @@ json_t *rg_export_aws_brokered(const struct rg_export *export, struct rg_role_po
 	brokered.issuer = export->broker_issuer;
 	for (size_t i = 0; i < policy->subject_count; i++) {
 		const char *audience = rg_facts_one(&policy->subjects[i].options, "audience");
-		struct rg_clause *clause = rg_map_get(&clauses, audience);
+		struct rg_trust_clause *clause = rg_map_get(&clauses, audience);
 
 		if (!clause) {
 			clause = &subjects[audiences.count];
@@ -339,8 +340,8 @@ json_t *rg_export_aws_brokered(const struct rg_export *export, struct rg_role_po
 		rg_list_add(export->pool, &clause->values, policy->subjects[i].text);
 	}
 	for (size_t i = 0; i < audiences.count; i++) {
-		struct rg_clause both[] = { audience_clause(export->pool, audiences.at[i]),
-					    subjects[i] };
+		struct rg_trust_clause both[] = { audience_clause(export->pool, audiences.at[i]),
+						  subjects[i] };
 		const struct rg_binding binding = { .clauses = both, .count = RG_COUNT(both) };
 
 		rg_json_append(statements, statement(&brokered, policy, &binding));

@@ -146,7 +146,7 @@ void rg_role_policy_add_caution(const struct rg_export *export, struct rg_role_p
 }
 
 void rg_role_policy_caution_case(const struct rg_export *export, struct rg_role_policy *policy,
-				 const struct rg_clause *clause)
+				 const struct rg_trust_clause *clause)
 {
 	if (clause->condition &&
 	    (clause->caseless || clause->condition->test == RG_CONDITION_WORKFLOW))
@@ -207,7 +207,7 @@ void rg_role_policy_require_pinned_job(const struct rg_export *export,
 		       : fix);
 }
 
-const struct rg_clause *rg_binding_clause(const struct rg_binding *binding, const char *claim)
+const struct rg_trust_clause *rg_binding_clause(const struct rg_binding *binding, const char *claim)
 {
 	for (size_t i = 0; i < binding->count; i++)
 		if (rg_text_is(binding->clauses[i].claim, claim))
@@ -216,7 +216,7 @@ const struct rg_clause *rg_binding_clause(const struct rg_binding *binding, cons
 }
 
 /* A glob that matches another glob's text, "*" and all, matches whatever that one does. */
-bool rg_clause_covers(const struct rg_clause *wide, const struct rg_clause *narrow)
+bool rg_clause_covers(const struct rg_trust_clause *wide, const struct rg_trust_clause *narrow)
 {
 	if (!narrow || (narrow->caseless && !wide->caseless))
 		return false;
@@ -226,7 +226,7 @@ bool rg_clause_covers(const struct rg_clause *wide, const struct rg_clause *narr
 	return true;
 }
 
-bool rg_clause_has_glob(const struct rg_clause *clause)
+bool rg_clause_has_glob(const struct rg_trust_clause *clause)
 {
 	for (size_t i = 0; i < clause->values.count; i++)
 		if (strchr(clause->values.at[i], '*'))
@@ -237,7 +237,7 @@ bool rg_clause_has_glob(const struct rg_clause *clause)
 static void require(const struct rg_export *export, struct rg_binding *binding, const char *claim,
 		    const char *value)
 {
-	struct rg_clause clause = { .claim = claim };
+	struct rg_trust_clause clause = { .claim = claim };
 
 	rg_list_add(export->pool, &clause.values, value);
 	*RG_APPEND(export->pool, binding->clauses, binding->count) = clause;
@@ -306,14 +306,14 @@ static void add_condition(const struct rg_export *export, struct rg_role_policy 
 	static const char *const unlike[] = { "aud", "exp",	   "iat",      "jti",
 					      "nbf", "job_config", "runner_id" };
 	const struct rg_claim *claim = rg_platform_claim(export->platform, condition->fact);
-	struct rg_clause clause = {
+	struct rg_trust_clause clause = {
 		.claim = condition->test == RG_CONDITION_CLAIM
 				 ? rg_text_after(condition->fact, RG_FACTS_CLAIM)
 				 : claim->name,
 		.caseless = rg_platform_caseless(export->platform) & 1U << condition->test,
 		.condition = condition,
 	};
-	const struct rg_clause *earlier;
+	const struct rg_trust_clause *earlier;
 
 	if (!clause.claim) {
 		rg_role_policy_add_gap(export, policy, binding, condition, NO_CLAIM);
@@ -343,7 +343,7 @@ static void add_pull_refs(const struct rg_export *export, struct rg_binding *bin
 	const struct rg_condition *base =
 		rg_rule_condition(binding->rule, RG_CONDITION_BASE_BRANCH);
 	const struct rg_claim *branch = rg_platform_claim(export->platform, RG_FACT_JOB_BRANCH);
-	struct rg_clause clause = { .claim = branch->name };
+	struct rg_trust_clause clause = { .claim = branch->name };
 
 	rg_list_add(export->pool, &clause.values, "refs/pull/*");
 	for (size_t i = 0; i < (base ? base->values.count : 1); i++)
@@ -387,7 +387,7 @@ static void add_events(const struct rg_export *export, struct rg_role_policy *po
 		       struct rg_binding *binding, const struct rg_list *events)
 {
 	const struct rg_platform *platform = export->platform;
-	const struct rg_clause clause = {
+	const struct rg_trust_clause clause = {
 		.claim = rg_platform_claim_name(platform, RG_FACT_JOB_EVENT),
 		.values = *events,
 		.condition = rg_rule_condition(binding->rule, RG_CONDITION_EVENT),

@@ -9,7 +9,7 @@
 #define RG_MAX_GIVING_RULES 1000 /* of one role; each pair of them is compared */
 
 /* A claim must match one of these globs. */
-struct rg_clause {
+struct rg_trust_clause {
 	const char *claim;
 	struct rg_list values;
 	bool caseless;
@@ -22,7 +22,7 @@ struct rg_binding {
 	const struct rg_pin *repository;
 	const struct rg_pin *owner; /* or NULL */
 	const char *audience;
-	struct rg_clause *clauses; /* at most one for each claim */
+	struct rg_trust_clause *clauses; /* at most one for each claim */
 	size_t count;
 };
 
@@ -95,11 +95,12 @@ RG_MUST_USE const char *rg_subject_neighbour(const struct rg_export *export,
 /* The name of the workload identity pool in the options of a gcp line, or "". */
 RG_MUST_USE const char *rg_gcp_pool(struct rg_pool *pool, const struct rg_facts *options);
 
-RG_MUST_USE const struct rg_clause *rg_binding_clause(const struct rg_binding *binding,
-						      const char *claim);
+RG_MUST_USE const struct rg_trust_clause *rg_binding_clause(const struct rg_binding *binding,
+							    const char *claim);
 /* Whether every value that `narrow` admits, `wide` admits too. When in doubt, no. */
-RG_MUST_USE bool rg_clause_covers(const struct rg_clause *wide, const struct rg_clause *narrow);
-RG_MUST_USE bool rg_clause_has_glob(const struct rg_clause *clause);
+RG_MUST_USE bool rg_clause_covers(const struct rg_trust_clause *wide,
+				  const struct rg_trust_clause *narrow);
+RG_MUST_USE bool rg_clause_has_glob(const struct rg_trust_clause *clause);
 
 /* `why` begins the sentence that says what is left open. */
 void rg_role_policy_add_gap(const struct rg_export *export, struct rg_role_policy *policy,
@@ -120,7 +121,7 @@ void rg_role_policy_add_caution(const struct rg_export *export, struct rg_role_p
 				const char *format, ...) RG_PRINTF(3, 4);
 /* For a clause that the cloud compares letter for letter. */
 void rg_role_policy_caution_case(const struct rg_export *export, struct rg_role_policy *policy,
-				 const struct rg_clause *clause);
+				 const struct rg_trust_clause *clause);
 /* Whether it names an environment or a workflow's file. It may be NULL. */
 RG_MUST_USE bool rg_condition_pins_job(const struct rg_condition *condition);
 /* Refuses an apply role if what the cloud enforces names no environment and no workflow. */

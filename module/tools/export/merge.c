@@ -9,8 +9,8 @@
 static bool covers(const struct rg_binding *wide, const struct rg_binding *other)
 {
 	for (size_t i = 0; i < wide->count; i++) {
-		const struct rg_clause *clause = &wide->clauses[i];
-		const struct rg_clause *counterpart = rg_binding_clause(other, clause->claim);
+		const struct rg_trust_clause *clause = &wide->clauses[i];
+		const struct rg_trust_clause *counterpart = rg_binding_clause(other, clause->claim);
 
 		/* A sub that only names the repository adds nothing to its id. */
 		if (!counterpart && !clause->condition && rg_text_is(clause->claim, "sub") &&
@@ -68,7 +68,7 @@ static const char *key_without(struct rg_pool *pool, const struct rg_binding *bi
 	struct rg_list parts = { 0 };
 
 	for (size_t i = 0; i < binding->count; i++) {
-		const struct rg_clause *clause = &binding->clauses[i];
+		const struct rg_trust_clause *clause = &binding->clauses[i];
 		const bool open = rg_text_is(clause->claim, claim);
 
 		for (size_t j = 0; j < (open ? 1 : clause->values.count); j++) {
@@ -92,14 +92,14 @@ static const struct rg_binding *unite(struct rg_pool *pool, const struct rg_bind
 	struct rg_map seen = { 0 };
 
 	for (size_t i = 0; i < group->count; i++) {
-		const struct rg_clause *clause = rg_binding_clause(group->at[i], claim);
+		const struct rg_trust_clause *clause = rg_binding_clause(group->at[i], claim);
 
 		for (size_t j = 0; j < clause->values.count; j++)
 			if (rg_map_add(pool, &seen, clause->values.at[j]))
 				rg_list_add(pool, &values, clause->values.at[j]);
 	}
 	for (size_t i = 0; i < group->at[0]->count; i++) {
-		struct rg_clause clause = group->at[0]->clauses[i];
+		struct rg_trust_clause clause = group->at[0]->clauses[i];
 
 		if (rg_text_is(clause.claim, claim))
 			clause.values = values;

@@ -8,13 +8,13 @@
 
 /* False if some binding does not test the claim: Vault would refuse its jobs for lacking it. */
 static bool merge_claim(struct rg_pool *pool, const struct rg_role_policy *policy,
-			struct rg_clause *merged)
+			struct rg_trust_clause *merged)
 {
 	struct rg_map seen = { 0 };
 
 	merged->values = (struct rg_list){ 0 };
 	for (size_t i = 0; i < policy->count; i++) {
-		const struct rg_clause *clause =
+		const struct rg_trust_clause *clause =
 			rg_binding_clause(&policy->bindings[i], merged->claim);
 
 		if (!clause)
@@ -33,7 +33,7 @@ static struct rg_binding merge(struct rg_pool *pool, const struct rg_role_policy
 	struct rg_binding merged = { .rule = policy->bindings[0].rule };
 
 	for (size_t i = 0; i < policy->bindings[0].count; i++) {
-		struct rg_clause clause = policy->bindings[0].clauses[i];
+		struct rg_trust_clause clause = policy->bindings[0].clauses[i];
 
 		if (merge_claim(pool, policy, &clause))
 			*RG_APPEND(pool, merged.clauses, merged.count) = clause;
@@ -47,13 +47,13 @@ static void report_widened(const struct rg_export *export, struct rg_role_policy
 	const char *why = "Vault cannot keep this role's rules apart";
 
 	for (size_t i = 0; i < binding->count; i++) {
-		const struct rg_clause *own = &binding->clauses[i];
-		const struct rg_clause *bound = rg_binding_clause(merged, own->claim);
+		const struct rg_trust_clause *own = &binding->clauses[i];
+		const struct rg_trust_clause *bound = rg_binding_clause(merged, own->claim);
 
 		if (bound)
 			rg_role_policy_caution_case(export, policy, own);
-		if (bound && rg_clause_covers(&(struct rg_clause){ .values = own->values },
-					      &(struct rg_clause){ .values = bound->values }))
+		if (bound && rg_clause_covers(&(struct rg_trust_clause){ .values = own->values },
+					      &(struct rg_trust_clause){ .values = bound->values }))
 			continue;
 		if (own->condition)
 			rg_role_policy_add_gap(export, policy, binding, own->condition, why);
