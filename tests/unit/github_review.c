@@ -31,8 +31,12 @@ static int64_t number(struct rg_call *call, const char *name)
 RG_PRINTF(3, 4)
 static rg_verdict say(struct rg_call *call, rg_verdict verdict, const char *format, ...)
 {
+	va_list arguments;
+
 	(void)call;
-	said = format;
+	va_start(arguments, format);
+	said = rg_pool_vformat(&pool, format, arguments);
+	va_end(arguments);
 	return verdict;
 }
 
