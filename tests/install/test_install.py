@@ -457,3 +457,11 @@ def test_clone_and_meson_install(servers, prefix, umask):
         assert (root / prefix / "share/runnergate/runnergate-broker.logrotate").exists()
         with serving(runner) as service:
             assert "successfully initialized" in service.tofu("init")
+
+
+def test_demo_installs_what_it_needs():
+    """The root has no conda, so the steps that need Terraform are skipped."""
+    with roots.overlay(roots.bootstrapped()) as root:
+        roots.host("git", "clone", f"file://{needs.ROOT}", root / "/srv/runnergate")
+        said = root.run("packaging/demo", cwd="/srv/runnergate", env=roots.PROXIES)
+        assert "runnergate: denied: start" in said and "Skipped for want of terraform" in said
