@@ -146,6 +146,14 @@ static void warn_of_errored_states(const struct rg_sandbox *sandbox, const char 
 					errored_folder(sandbox), names.at[i]);
 }
 
+/* Nothing needs the role any more, and a renewal would write into the private folder. */
+static void stop_credentials(struct rg_sandbox *sandbox)
+{
+	if (sandbox->lifeline[1] > 0)
+		close(sandbox->lifeline[1]);
+	sandbox->lifeline[1] = 0;
+}
+
 rg_error rg_slot_empty(struct rg_sandbox *sandbox, const char **rescued)
 {
 	struct rg_pool *pool = sandbox->pool;
@@ -158,6 +166,7 @@ rg_error rg_slot_empty(struct rg_sandbox *sandbox, const char **rescued)
 	rg_error problem = RG_OK;
 
 	*rescued = NULL;
+	stop_credentials(sandbox);
 	if (!file.data) /* only the note says where a state may lie */
 		return rg_error_of(file.problem);
 	if (rg_fields_decode(&note, rg_bytes_of(file.data, file.size))) {

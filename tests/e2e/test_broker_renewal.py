@@ -1,6 +1,8 @@
 """What a broker's present rules do to a running apply, when its role is due for renewal."""
 
 import contextlib
+import os
+import re
 import threading
 
 import pytest
@@ -113,3 +115,18 @@ def test_mended_mistake_or_lesser_denial_ends_no_renewal(project, broker, sts):
         assert process.poll() is None
         process.terminate()
         assert "this run is interrupted" not in process.stdout.read()
+
+
+def test_renewal_ends_with_a_failed_apply(project, broker, sts):
+    """The many files keep the call alive for a while after its credentials' folder is gone."""
+    project.commit({"main.tf": provisioner("echo started; seq 20000 | xargs touch; sleep 60")})
+    project.run("init")
+    with project.start("apply", "-no-color", "-auto-approve") as process:
+        assert any("(local-exec): started" in line for line in process.stdout)
+        (slot,) = (path.parent for path in broker.state.glob("runs/*/workspace"))
+        folder = re.search(rb"/dev/shm/runnergate-broker-\w{6}", (slot / "lock").read_bytes())[0]
+        processes.wait_for(lambda: any(slot.rglob("20000")))
+        with held_renewal(sts):
+            process.terminate()
+            processes.wait_for(lambda: not os.path.exists(folder))
+        assert "cannot renew" not in process.stdout.read()
