@@ -249,3 +249,16 @@ def test_the_state_that_a_killed_broker_left_is_kept(scene, injector):
     injector.kind = "transfer"
     assert judge(injector.rehearse(attempt)) == "errored"
     injector.sweep(attempt, judge, None)
+
+
+def test_slot_whose_note_cannot_be_read_is_left_alone(scene):
+    """Two processes share the count above, so a sweep can step over the one read of the note."""
+    slot = scene.broker.state / "runs/0"
+    put(slot, {"lock": "x" * (2**20 + 1), "workspace/checkout/errored.tfstate": "state"})
+    give(scene.broker.state, BROKER_USER)
+    with Caller(scene.broker) as caller:
+        caller.send({"version": 0})
+        caller.receive()
+    scene.settle()
+    assert f"cannot empty {slot}" in scene.broker.said()
+    assert (slot / "workspace/checkout/errored.tfstate").read_text() == "state"
