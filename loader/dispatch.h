@@ -21,8 +21,7 @@ struct rg_renewal {
 struct rg_minter {
 	rg_error (*mint)(const void *context, struct rg_pool *pool, enum rg_phase phase,
 			 const struct rg_facts *facts, const char *audience, const char **token);
-	/* Before a line is run again, since a renewal may need no token. Not in a plugin's child.
-	 */
+	/* Asked by the process that renews, since a renewal may need no token. */
 	rg_error (*check_renewal)(const void *context, struct rg_pool *pool,
 				  const struct rg_facts *facts);
 	const void *context;

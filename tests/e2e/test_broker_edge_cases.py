@@ -7,7 +7,7 @@ import pathlib
 import signal
 import subprocess
 import tempfile
-import threading
+import time
 
 from support import needs, processes
 from support.broker import BROKER_USER, CODE, git, give, provisioner, put
@@ -181,18 +181,11 @@ def test_partial_clone_is_not_fetched_one_file_at_a_time(project):
 @only_terraform
 def test_interrupt_while_the_backend_starts_is_recorded(project, broker, backend):
     project.plan()
-    asked, released, answer = threading.Event(), threading.Event(), backend.answer
-
-    def slow(request):
-        asked.set()
-        released.wait(60)
-        return answer(request)
-
-    backend.answer = slow
-    applying = project.start("apply", PLAN)
-    assert asked.wait(60)
-    applying.send_signal(signal.SIGINT)
-    threading.Timer(2, released.set).start()
+    with backend.holding() as asked:
+        applying = project.start("apply", PLAN)
+        assert asked.wait(60)
+        applying.send_signal(signal.SIGINT)
+        time.sleep(2)
     text = applying.communicate()[0]
     processes.wait_for(broker.is_idle)
     assert not backend.resources()

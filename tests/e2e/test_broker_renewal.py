@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import threading
 
 import pytest
 
@@ -53,19 +52,9 @@ def applying(project):
 @contextlib.contextmanager
 def held_renewal(sts):
     """The next one cannot begin meanwhile."""
-    arrived, release, answer = threading.Event(), threading.Event(), sts.answer
-
-    def hold(request):
-        arrived.set()
-        release.wait(60)
-        return answer(request)
-
-    sts.answer = hold
-    try:
+    with sts.holding() as arrived:
         assert arrived.wait(60)
         yield
-    finally:
-        release.set()
 
 
 @pytest.mark.parametrize(

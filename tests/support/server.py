@@ -1,6 +1,7 @@
 """A loopback HTTP server whose next replies can be scripted."""
 
 import collections
+import contextlib
 import datetime
 import http.server
 import ipaddress
@@ -145,6 +146,22 @@ class Server:
 
     def answer(self, request):
         return 403, "refused"
+
+    @contextlib.contextmanager
+    def holding(self):
+        """Answers wait until the block ends. It gets an event, which a request sets."""
+        arrived, released, answer = threading.Event(), threading.Event(), self.answer
+
+        def hold(request):
+            arrived.set()
+            released.wait(60)
+            return answer(request)
+
+        self.answer = hold
+        try:
+            yield arrived
+        finally:
+            released.set()
 
     def count(self, path):
         return sum(request.path == path for request in self.requests)
